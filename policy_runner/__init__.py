@@ -1,0 +1,1 @@
+"""Run trained policies on ROS 2 robots."""

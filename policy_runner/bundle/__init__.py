@@ -1,0 +1,1 @@
+"""The contract between training and the robot: its schema, loading and saving."""

@@ -1,0 +1,1 @@
+"""The Policy, its action mapping, and the Supervisor with its guards."""

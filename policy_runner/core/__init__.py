@@ -1,0 +1,1 @@
+"""State and command types, rotations, robot presets, file handling and errors."""

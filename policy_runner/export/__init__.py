@@ -1,0 +1,1 @@
+"""Trained policies to bundles. No other package imports torch."""

@@ -1,0 +1,1 @@
+"""Other tools' config files, turned into the contract."""

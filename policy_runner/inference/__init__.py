@@ -1,0 +1,1 @@
+"""onnxruntime sessions: threads, providers, bound buffers and recurrent state."""

@@ -1,0 +1,1 @@
+"""Observation terms, their history and reference motions."""

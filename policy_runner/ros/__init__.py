@@ -1,0 +1,1 @@
+"""The nodes and their tick loop. No other package imports rclpy."""

@@ -1,0 +1,1 @@
+"""The MuJoCo robot. No other package imports mujoco."""
