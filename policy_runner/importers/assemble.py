@@ -1,0 +1,214 @@
+"""Config files, a robot and options become the data of one `policy.yaml`, with what is left to supply."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from policy_runner.bundle.folder import MODEL_FILE
+from policy_runner.bundle.schema import FORMAT, Contract
+from policy_runner.bundle.writer import PLACEHOLDER
+from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.presets import load_preset, preset_names
+from policy_runner.core.typed import convert
+from policy_runner.importers import agent, overrides
+from policy_runner.importers.config import Config, Context, Network, Section
+from policy_runner.importers.discovery import Configs
+from policy_runner.importers.draft import (
+    Assumed,
+    Conflict,
+    Data,
+    Draft,
+    Unknown,
+    dotted,
+    map_leaves,
+    merge,
+    walk,
+)
+from policy_runner.importers.formats import FORMATS
+from policy_runner.importers.joint_order import check_same_order, settle_order
+from policy_runner.importers.robot import Robot
+from policy_runner.importers.robot_facts import add_robot_facts
+from policy_runner.importers.tidy import drop_whole_joint_lists, tidy
+
+_JOINT_NEEDS = {
+    "default": Unknown("the default position, rad."),
+    "kp": Unknown("the stiffness that the policy was trained with."),
+    "kd": Unknown("the damping that the policy was trained with."),
+}
+# The facts that the printout traces, by the key that holds them.
+_JOINT_FACTS = {"default": "default pose", "kp": "gains", "stand_kp": "stand gains", "range": "joint ranges"}
+_FACTS = {"rate": "rate", "models": "observation", "actions": "action", "command": "command"}
+# What stands in for an open value while the rest is checked against the schema.
+_STAND_INS = {
+    "joints": {"joint": {"default": 0, "kp": 0, "kd": 0}},
+    "terms": [{"term": ""}],
+    "term": "",
+    "actions": [{"target": "position", "scale": 1}],
+    "target": "position",
+    "action_output": "",
+}
+
+
+@dataclass(frozen=True)
+class ContractOptions:
+    """The command line's say in the contract."""
+
+    joints: str | None = None
+    rate: float | None = None
+    settings: Sequence[str] = ()
+
+
+@dataclass
+class Assembly:
+    data: Data = field(default_factory=dict)  # for `policy.yaml`
+    todo: list[str] = field(default_factory=list)
+    facts: dict[str, str] = field(default_factory=dict)  # where each came from
+    notes: list[str] = field(default_factory=list)
+
+
+def assemble(
+    configs: Configs, robot: Robot, network: Network, options: ContractOptions, drafts: Sequence[Draft] = ()
+) -> Assembly:
+    """`drafts` hold what the model itself says."""
+    result = Assembly(notes=list(configs.notes))
+    whole = any(map(overrides.is_whole, configs.ours))
+    deployment = [] if whole else configs.deployment
+    robot = robot if robot.joint_names else _named_robot(deployment)
+    order, stated_by = settle_order(deployment, robot, options.joints)
+    if order:
+        result.facts["joint order"] = ", ".join(stated_by)
+    context = Context(robot, network, order, agent.actor_groups(configs.agents))
+    drafts = [*drafts, *(FORMATS[config.kind].read(config, context) for config in deployment)]
+    if options.rate is not None:
+        drafts.append(Draft("--rate", {"rate": options.rate}))
+
+    data = _merge_drafts(drafts, context, result)
+    if order is None and not result.todo and isinstance(data["joints"], dict) and "joint_0" in data["joints"]:
+        result.todo.append(
+            "joints: no file names them. Export again with --robot, or with --joints A,B,... in the policy's order."
+        )
+    if not whole:
+        agent.add_clips(data, configs.agents, result.facts)
+    tidy(data)
+    for ours in configs.ours:
+        data = _apply_ours(data, ours, robot, result)
+    for setting in options.settings:
+        overrides.apply_setting(data, setting)
+        result.facts[setting.partition("=")[0]] = "--set"
+    _check(
+        data,
+        network,
+        ", ".join([*(ours.origin for ours in configs.ours), *["--set"] * bool(options.settings)])
+        or ", ".join(draft.origin for draft in drafts),
+    )
+    add_robot_facts(data, robot, result.facts, result.notes)
+    drop_whole_joint_lists(data)
+    result.todo += [*(data.pop("todo", None) or ()), *_open_values(data)]
+    result.data = map_leaves(data, lambda _, value: PLACEHOLDER if isinstance(value, Unknown) else value)
+    result.data["todo"] = result.todo
+    return result
+
+
+def _named_robot(configs: list[Config]) -> Robot:
+    """Some files say which robot they are for."""
+    names = {FORMATS[config.kind].robot_name(config) for config in configs} - {None}
+    name = names.pop() if len(names) == 1 else None
+    return Robot(None, (load_preset(name),), True) if name and name in preset_names() else Robot()
+
+
+def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Data:
+    """Lay the drafts over a contract in which everything is open."""
+    inputs = {
+        name: {"terms": Unknown(f"the terms that make up its {width or 'input'} values, in order.")}
+        for name, width in context.network.inputs.items()
+    }
+    blank: Data = {
+        "format": FORMAT,
+        "rate": Unknown("policy steps per second. Pass --rate."),
+        "joints": {name: {} for name in context.order}
+        if context.order
+        else Unknown("each joint's default, kp and kd, by name and in the policy's order."),
+        "models": [{"file": MODEL_FILE, "inputs": inputs}],
+        "actions": Unknown("what the model's output drives, such as [{target: position, scale: 0.25}]."),
+    }
+    if len(context.network.outputs) > 1 and "actions" not in context.network.outputs:
+        blank["action_output"] = Unknown(f"which of {', '.join(context.network.outputs)} is the action.")
+    for draft in drafts:
+        result.todo += draft.todo
+        result.notes += draft.notes
+        for fact in _facts_in(draft.data):
+            result.facts[fact] = (
+                f"{result.facts[fact]}, {draft.origin}" if fact in result.facts else draft.origin
+            )
+
+    def settle(_: Any, value: Any) -> Any:
+        if isinstance(value, Assumed):
+            result.facts[value.fact] = value.reason
+            return value.value
+        return value
+
+    return map_leaves(merge([Draft("the model", blank), *drafts]), settle)
+
+
+def _facts_in(data: Data) -> list[str]:
+    paths = [path for path, value in walk(data) if not isinstance(value, Unknown | Assumed)]
+    facts = (
+        _JOINT_FACTS.get(path[2]) if path[0] == "joints" and len(path) > 2 else _FACTS.get(path[0])
+        for path in paths
+    )
+    return [fact for fact in dict.fromkeys(facts) if fact]
+
+
+def _apply_ours(data: Data, ours: Section, robot: Robot, result: Assembly) -> Data:
+    patch = overrides.prepare(ours, robot)
+    old, new = data["joints"], patch.get("joints")
+    if isinstance(new, dict) and not isinstance(old, dict):
+        result.facts["joint order"] = ours.origin
+    elif isinstance(new, dict) and (
+        overrides.is_whole(ours) or (new.keys() == old.keys() and patch.keys() & {"models", "actions"})
+    ):
+        # Its terms and actions count on its own order.
+        check_same_order(
+            robot, result.facts.get("joint order", "the other files"), list(old), ours.origin, list(new)
+        )
+    for fact in _facts_in(patch):
+        result.facts[fact] = (
+            f"{ours.origin}, over {result.facts[fact]}" if fact in result.facts else ours.origin
+        )
+    return overrides.overlay(data, patch)
+
+
+def _check(data: Data, network: Network, origin: str) -> None:
+    """Refuse conflicts and anything that the schema refuses, also in a contract that is still open."""
+    for path, value in walk(data):
+        if isinstance(value, Conflict):
+            raise InputError(
+                f"the configs disagree on {dotted(path)}: {value.sides}. "
+                "Correct one, name the right ones with --config and --no-search, or override it with --set."
+            )
+    if isinstance(data["joints"], dict):
+        for name, joint in data["joints"].items():
+            if isinstance(joint, dict):
+                data["joints"][name] = _JOINT_NEEDS | joint
+    contract = convert(
+        map_leaves(data, lambda key, value: _STAND_INS.get(key, 1) if isinstance(value, Unknown) else value),
+        Contract,
+        origin,
+    )
+    for name in contract.models[0].inputs.keys() - network.inputs.keys():
+        raise InputError(f"{origin}: the model has no input '{name}'. {suggest(name, network.inputs)}")
+    for name in contract.models[0].state.keys() & data["models"][0]["inputs"].keys():
+        del data["models"][0]["inputs"][name]
+
+
+def _open_values(data: Data) -> list[str]:
+    """One line for each `Unknown`; a key that all joints lack is listed once."""
+    places: dict[tuple[tuple[Any, ...], str], list[str]] = {}
+    for path, value in walk(data):
+        if isinstance(value, Unknown):
+            general = ("joints", "*", *path[2:]) if path[0] == "joints" and len(path) > 2 else path
+            places.setdefault((general, value.need), []).append(dotted(path))
+    return [
+        f"{dotted(general) if len(keys) > 1 and len(keys) == len(data['joints']) else ', '.join(keys)}: {need}"
+        for (general, need), keys in places.items()
+    ]

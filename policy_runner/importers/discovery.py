@@ -1,0 +1,86 @@
+"""Which config files belong to a model: those that the user names, and those that lie beside it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from policy_runner.bundle.folder import CONTRACT_FILE
+from policy_runner.core.errors import InputError
+from policy_runner.core.yaml_reader import read_yaml
+from policy_runner.importers.config import Config, Section
+from policy_runner.importers.draft import Data
+from policy_runner.importers.formats import FORMATS
+from policy_runner.importers.overrides import is_ours, is_whole
+
+MAX_FILES = 50  # a folder with more is not one policy's
+OURS, AGENT = "policy.yaml", "agent config"
+
+_MODEL_FOLDERS = ("exported", "checkpoints", "nn")  # their configs lie one level up
+_CONFIG_FOLDERS = (".", "params", "io_descriptors")
+_USUAL_NAMES = ("deploy", "env", "agent", "config", "base", "policy")
+
+
+@dataclass
+class Configs:
+    deployment: list[Config] = field(default_factory=list)
+    agents: list[Section] = field(default_factory=list)
+    ours: list[Section] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def find_configs(
+    source: Path, named: Sequence[Path], is_agent: Callable[[Data], bool], search: bool = True
+) -> Configs:
+    """A named file takes the place of those of its format that lie beside the source."""
+    result = Configs()
+    files = []
+    for path in dict.fromkeys(named):
+        if (config := _recognise(path, is_agent)) is None:
+            known = ", ".join([*FORMATS, AGENT, OURS])
+            raise InputError(f"{path}: not a config that policy-export reads. It reads: {known}.")
+        files.append(config)
+    named_kinds = {config.kind for config in files}
+    if search and not any(config.kind == OURS and is_whole(config.root) for config in files):
+        for path in _beside(source, result.notes):
+            if any(path.samefile(config.path) for config in files):
+                continue
+            try:
+                config = _recognise(path, is_agent)
+            except InputError as error:
+                if path.stem in _USUAL_NAMES and not named:
+                    raise
+                result.notes.append(f"Not read: {error}")
+                continue
+            if config is None or (config.kind == OURS and path != source.parent / CONTRACT_FILE):
+                result.notes.append(f"Not read: {path}. If it describes this policy, name it with --config.")
+            elif config.kind not in named_kinds:
+                files.append(config)
+    result.ours = [config.root for config in files if config.kind == OURS]
+    result.agents = [config.root for config in files if config.kind == AGENT]
+    result.deployment = [config for config in files if config.kind in FORMATS]
+    return result
+
+
+def _recognise(path: Path, is_agent: Callable[[Data], bool]) -> Config | None:
+    data = read_yaml(path)
+    kind = next((name for name, entry in FORMATS.items() if entry.recognise(data)), None)
+    kind = kind or (AGENT if is_agent(data) else OURS if is_ours(data) else None)
+    return Config(kind, path, Section(data, str(path))) if kind else None
+
+
+def _beside(source: Path, notes: list[str]) -> list[Path]:
+    here = source if source.is_dir() else source.parent
+    above = here.parent if here.name not in ("", "..") else here / ".."
+    homes = [here]
+    if here.resolve().name in _MODEL_FOLDERS or (
+        not (here / "params").is_dir() and (above / "params").is_dir()
+    ):
+        homes.append(above)
+    found = []
+    for folder in (home / name for home in homes for name in _CONFIG_FOLDERS):
+        paths = sorted(path for path in folder.glob("[!.]*.y*ml") if path.is_file())
+        if len(paths) > MAX_FILES:
+            notes.append(f"Not searched: {folder} has more than {MAX_FILES} YAML files. Use --config.")
+        else:
+            found += paths
+    return found
