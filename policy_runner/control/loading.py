@@ -1,0 +1,56 @@
+"""From a path to a checked, warmed-up Engine."""
+
+import logging
+import statistics
+from pathlib import Path
+
+from policy_runner.bundle.folder import load_bundle
+from policy_runner.control.engine import Engine
+from policy_runner.core.errors import InputError
+from policy_runner.inference.runtime import Runtime
+from policy_runner.inference.threads import (
+    candidate_threads,
+    default_threads,
+    fastest,
+    time_at_cadence,
+    usable_cpus,
+)
+
+log = logging.getLogger(__name__)
+
+_TIMING_SECONDS = 0.4
+
+
+def load_engine(path: str | Path, threads: int | str = 0, provider: str = "cpu") -> Engine:
+    """`threads` is a count, 0 to go by the models' size, or "auto" to time the candidates."""
+    bundle = load_bundle(path)
+    if threads == "auto":
+        timings = {n: time_inference(Engine(bundle, Runtime(n, provider))) for n in candidate_threads()}
+        count = fastest(timings)
+        medians = ", ".join(f"{n}: {statistics.median(times) * 1e3:.2f} ms" for n, times in timings.items())
+        log.info("threads: auto chose %d (%s)", count, medians)
+    elif not str(threads).isdecimal():
+        raise InputError(
+            f"threads: {threads!r} is not a count. Give a whole number, 0 for the default, or auto."
+        )
+    elif int(threads) == 0:
+        files = [file for model in bundle.contract.models for file in bundle.folder.glob(f"{model.file}*")]
+        count = default_threads(sum(file.stat().st_size for file in files))
+    else:
+        count = min(int(threads), usable_cpus())
+        if count < int(threads):
+            log.warning(
+                "threads: %s asked for, but this process has %d CPUs; using %d", threads, count, count
+            )
+    return Engine(bundle, Runtime(count, provider))
+
+
+def time_inference(engine: Engine, seconds: float = _TIMING_SECONDS) -> list[float]:
+    """Seconds that the models take on each tick, at the control cadence. Changes no state."""
+
+    def infer() -> None:
+        for stage in engine.stages:
+            stage.model.run()
+
+    first = time_at_cadence(infer, engine.period, 1)
+    return time_at_cadence(infer, engine.period, max(3, int(seconds / max(engine.period, *first))))

@@ -1,0 +1,97 @@
+"""The moving commands: a ramp to a pose, and a policy with the blend into it. Commands are [5, J]."""
+
+import math
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from policy_runner.control.command_filter import CommandFilter
+from policy_runner.control.robot import Robot
+from policy_runner.control.seat import Seat
+from policy_runner.control.settings import Settings
+from policy_runner.core.errors import CheckError
+from policy_runner.core.state import Array, Frame, JointCommand, Snapshot
+
+
+class _Progress(msgspec.Struct):
+    start: Array | None = None  # the command that a ramp or blend leaves
+    goal: Array | None = None  # of a ramp
+    outgoing: str | None = None  # a policy that keeps running under the blend
+    ticks: int = 0
+    done: int = 0
+
+
+class Motion:
+    def __init__(
+        self, robot: Robot, seats: Mapping[str, Seat], commands: CommandFilter, settings: Settings
+    ) -> None:
+        self._robot = robot
+        self._seats = seats
+        self._commands = commands
+        self._settings = settings
+        guard = settings.guards.values
+        self._action_limit = guard.limit if guard.enabled else math.inf
+        self._now = _Progress()
+
+    @property
+    def complete(self) -> bool:
+        return self._now.done >= self._now.ticks
+
+    def begin_ramp(self, position: Array, goal: Array) -> None:
+        """From `position` [J] to `goal`, on the goal's gains. It runs by the clock, never by the result."""
+        start = goal.copy()
+        start[JointCommand.POSITION] = np.where(self._robot.wheels, goal[JointCommand.POSITION], position)
+        seconds = max(self._settings.ramp_time, np.abs(goal - start).max() / self._settings.ramp_speed)
+        self._now = _Progress(start, goal, ticks=max(1, self._ticks(seconds)))
+
+    def ramp(self) -> Array:
+        now = self._now
+        assert now.start is not None and now.goal is not None
+        now.done += 1
+        return now.goal if self.complete else now.start + (now.goal - now.start) * (now.done / now.ticks)
+
+    def begin_blend(self, start: Array, outgoing: str | None) -> None:
+        """From the command `start`, or from the policy `outgoing`, which balances until it is faded out."""
+        outgoing = outgoing if self.complete else None
+        self._now = _Progress(start, outgoing=outgoing, ticks=self._ticks(self._settings.blend_time))
+
+    def run(self, name: str, frame: Frame, previous: Array, warnings: list[str]) -> Array:
+        now = self._now
+        rows = self._step(name, frame, warnings)
+        if now.outgoing is not None and (rows is None or now.done + 1 < now.ticks):
+            outgoing = self._step(now.outgoing, frame, warnings)
+            now.start = now.start if outgoing is None else outgoing
+        if rows is None:  # its first chunk is still being computed
+            return previous if now.start is None else now.start
+        if now.done < now.ticks:
+            now.done += 1
+            if now.done < now.ticks and now.start is not None:
+                rows = now.start + (rows - now.start) * (now.done / now.ticks)
+        if self._settings.clamp_targets:
+            rows[0] = np.clip(rows[0], self._robot.low, self._robot.high)
+        if self._settings.max_target_rate:
+            most = self._settings.max_target_rate * self._robot.period
+            rows[0] = np.clip(rows[0], previous[0] - most, previous[0] + most)
+        return rows
+
+    def _step(self, name: str, frame: Frame, warnings: list[str]) -> Array | None:
+        seat = self._seats[name]
+        if cause := self._commands.missing(seat.engine, frame.time):
+            raise CheckError(cause)
+        rows = seat.step(frame, self._commands.command_for(seat.engine, frame.time, warnings))
+        actions, limit = seat.engine.raw_actions, self._action_limit
+        if actions.dot(actions) > limit * limit and np.abs(actions).max() > limit:
+            raise CheckError(f"{seat.engine.describe_worst_action()} (limit {limit:g}, guards.values.limit)")
+        if seat.engine.signals.reference:
+            warnings += seat.engine.signals.reference.take_warnings()
+        return rows
+
+    def _ticks(self, seconds: float) -> int:
+        return math.ceil(seconds / self._robot.period - 1e-9)
+
+    def save_state(self) -> Snapshot:
+        return msgspec.structs.asdict(self._now)
+
+    def restore_state(self, state: Snapshot) -> None:
+        self._now = _Progress(**state)

@@ -1,0 +1,80 @@
+"""How the Supervisor behaves. Each field is a node parameter of the same dotted name."""
+
+from typing import Annotated
+
+from policy_runner.core.typed import Record, doc
+
+# A 2 s blend topples every humanoid: it cannot balance on half a policy.
+LONGEST_SAFE_BLEND = 0.5
+
+
+class StaleGuard(Record, frozen=True):
+    enabled: Annotated[
+        bool, doc("Damp when an input goes silent. Extra inputs have their limit in the bundle.")
+    ] = True
+    joints: Annotated[float, doc("Oldest allowed sample of any joint, s.", ge=0.001, le=60)] = 0.1
+    imu: Annotated[float, doc("Oldest allowed IMU sample, s.", ge=0.001, le=60)] = 0.1
+    odom: Annotated[float, doc("Oldest allowed odometry, s.", ge=0.001, le=60)] = 0.25
+
+
+class ValueGuard(Record, frozen=True):
+    enabled: Annotated[
+        bool, doc("Damp on a huge or non-finite input or action. Even off, no NaN is sent.")
+    ] = True
+    limit: Annotated[float, doc("Largest believable magnitude.", ge=1, le=1e12)] = 1e6
+
+
+class TiltGuard(Record, frozen=True):
+    enabled: Annotated[bool, doc("Damp when the base tips over, if the policy reads the orientation.")] = True
+    limit: Annotated[float, doc("Largest tilt, degrees.", ge=1, le=180)] = 60.0
+    start_limit: Annotated[float, doc("Largest tilt to start from, degrees.", ge=1, le=180)] = 30.0
+
+
+class SpeedGuard(Record, frozen=True):
+    enabled: Annotated[bool, doc("Damp when a joint other than a wheel moves too fast.")] = True
+    limit: Annotated[float, doc("Largest speed in either direction, rad/s.", ge=0.001, le=1e4)] = 35.0
+
+
+class RangeGuard(Record, frozen=True):
+    enabled: Annotated[bool, doc("Damp when a joint is measured far outside its range.")] = True
+    limit: Annotated[float, doc("Largest distance outside the range, rad.", ge=0, le=100)] = 0.3
+
+
+class OverrunGuard(Record, frozen=True):
+    enabled: Annotated[bool, doc("Damp when the loop cannot keep its rate.")] = True
+    limit: Annotated[int, doc("Periods missed in a row that are a fault.", ge=1, le=10_000)] = 5
+
+
+class RivalGuard(Record, frozen=True):
+    enabled: Annotated[bool, doc("Refuse to start while another node publishes on the command topic.")] = True
+
+
+class GuardSettings(Record, frozen=True):
+    stale: StaleGuard = StaleGuard()
+    values: ValueGuard = ValueGuard()
+    tilt: TiltGuard = TiltGuard()
+    joint_speed: SpeedGuard = SpeedGuard()
+    joint_range: RangeGuard = RangeGuard()
+    overrun: OverrunGuard = OverrunGuard()
+    rival: RivalGuard = RivalGuard()
+
+
+class Settings(Record, frozen=True):
+    ramp_time: Annotated[float, doc("Shortest ramp to the default or lying pose, s.", ge=0, le=60)] = 2.0
+    ramp_speed: Annotated[float, doc("Fastest that a ramp moves a joint, rad/s.", ge=0.01, le=100)] = 1.0
+    blend_time: Annotated[
+        float, doc("Blend into a policy, s. Above 0.5 a humanoid may fall.", ge=0, le=10)
+    ] = 0.2
+    command_timeout: Annotated[
+        float,
+        doc(
+            "Seconds of silence until the command goes idle. 0 is never, for keyboard teleop.", ge=0, le=3600
+        ),
+    ] = 0.5
+    clamp_command: Annotated[bool, doc("Clamp the command to the bundle's trained range.")] = True
+    clamp_targets: Annotated[bool, doc("Clamp the policy's position targets to the joint ranges.")] = False
+    max_target_rate: Annotated[
+        float, doc("Fastest change of the policy's position targets, rad/s. 0 is no limit.", ge=0, le=1e4)
+    ] = 0.0
+    after_clip: Annotated[str, doc("The policy that takes over when a tracking clip ends.")] = ""
+    guards: GuardSettings = GuardSettings()

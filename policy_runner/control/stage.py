@@ -1,0 +1,61 @@
+"""One model of a bundle, with the observers that fill its inputs."""
+
+from policy_runner.bundle.folder import Bundle
+from policy_runner.core.errors import suggest
+from policy_runner.core.state import Snapshot
+from policy_runner.inference.model import OnnxModel
+from policy_runner.inference.runtime import Runtime
+from policy_runner.observation.observer import Observer
+from policy_runner.observation.signals import Signals
+
+
+class Stage:
+    def __init__(self, bundle: Bundle, index: int, signals: Signals, runtime: Runtime) -> None:
+        spec, key = bundle.contract.models[index], f"models.{index}.inputs"
+        self.file = spec.file
+        self.observers = {
+            name: Observer(bundle, terms, f"{key}.{name}", signals) for name, terms in spec.inputs.items()
+        }
+        widths = {name: observer.history.size for name, observer in self.observers.items()}
+        self.model = OnnxModel(bundle.folder / spec.file, runtime, widths, spec.state)
+        for name, observer in self.observers.items():
+            if name not in self.model.observed:
+                raise bundle.error(
+                    key, f"{spec.file} takes no '{name}'. {suggest(name, self.model.observed)}"
+                )
+            if widths[name] != self.model.inputs[name].size:
+                raise bundle.error(
+                    f"{key}.{name}",
+                    f"the terms give {widths[name]} values, but {spec.file} takes {self.model.inputs[name].size}: "
+                    f"{observer.describe_widths()}. Compare the terms and their history with training.",
+                )
+        for name in self.model.observed:
+            if name not in self.observers:
+                raise bundle.error(
+                    key,
+                    f"the input '{name}' of {spec.file} has no source. Give it terms, or pair it under `state`.",
+                )
+        self._feeds = [
+            (observer, self.model.inputs[name].reshape(-1)) for name, observer in self.observers.items()
+        ]
+        signals.model_outputs.update(self.model.outputs)
+
+    def observe(self) -> None:
+        """Advance the histories, and leave this tick's observation in the model's inputs."""
+        for observer, buffer in self._feeds:
+            observer.observe()
+            observer.history.read_into(buffer)
+
+    def reset(self) -> None:
+        self.model.reset()
+        for observer in self.observers.values():
+            observer.reset()
+
+    def save_state(self) -> Snapshot:
+        observers = {name: observer.save_state() for name, observer in self.observers.items()}
+        return {"model": self.model.save_state(), "observers": observers}
+
+    def restore_state(self, state: Snapshot) -> None:
+        self.model.restore_state(state["model"])
+        for name, observer in self.observers.items():
+            observer.restore_state(state["observers"][name])

@@ -1,0 +1,115 @@
+"""What goes into a tick and what comes out of it. Units are SI: rad, m, s, N m."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+# Saved state: nested dicts and lists of numbers, text, None and arrays.
+Snapshot = dict[str, Any]
+Mode = Literal["passive", "ramp", "stand", "run", "damp"]
+
+
+@dataclass(kw_only=True, slots=True)
+class RobotState:
+    """One reading of the robot's sensors, with joints in the order of `Policy.joint_names`.
+
+    The orientation turns body vectors into the world, and both velocities are in the body frame.
+    If the bundle states an IMU mounting, give orientation and angular velocity as that IMU reports them.
+    """
+
+    joint_pos: ArrayLike
+    joint_vel: ArrayLike
+    orientation_xyzw: ArrayLike | None = None
+    angular_velocity: ArrayLike | None = None
+    linear_velocity: ArrayLike | None = None
+
+
+class JointCommand:
+    """torque = kp (position - q) + kd (velocity - dq) + effort, as five arrays of shape [J]."""
+
+    __slots__ = ("rows",)
+    POSITION, VELOCITY, EFFORT, KP, KD = range(5)
+
+    def __init__(self, rows: Array) -> None:
+        """`rows` is [5, J], in the order of the constants above."""
+        self.rows = rows
+
+    @property
+    def position(self) -> Array:
+        return self.rows[0]
+
+    @property
+    def velocity(self) -> Array:
+        return self.rows[1]
+
+    @property
+    def effort(self) -> Array:
+        return self.rows[2]
+
+    @property
+    def kp(self) -> Array:
+        return self.rows[3]
+
+    @property
+    def kd(self) -> Array:
+        return self.rows[4]
+
+    def __repr__(self) -> str:
+        names = ("position", "velocity", "effort", "kp", "kd")
+        return f"JointCommand({', '.join(f'{n}={row}' for n, row in zip(names, self.rows, strict=True))})"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The signals that a policy reads besides joint positions."""
+
+    joint_velocity: bool = False
+    orientation: bool = False
+    angular_velocity: bool = False
+    linear_velocity: bool = False
+    command: Literal["velocity", "free"] | None = None
+    command_size: int = 0
+    inputs: Mapping[str, int] = field(default_factory=dict)  # name: size
+
+    @property
+    def imu(self) -> bool:
+        return self.orientation or self.angular_velocity
+
+
+class Event(msgspec.Struct, frozen=True):
+    """Something that happened since the last frame. `control.supervisor` lists the kinds."""
+
+    kind: str
+    name: str = ""
+    text: str = ""
+    value: float = 0.0
+    data: Array | None = None
+
+
+class Frame(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a tick may depend on. Its arrays are never written again, so keeping a frame records it.
+
+    An age is the time since the signal was received, and infinite if it never was.
+    """
+
+    time: float
+    joint_pos: Array  # [J], in the Supervisor's joint order
+    joint_vel: Array
+    joint_age: Sequence[float]
+    stamp: int = 0  # of the newest joint sample, ns
+    orientation: Sequence[float] | None = None  # x, y, z, w as received; None if the IMU declares it absent
+    angular_velocity: Sequence[float] | None = None
+    imu_age: float = float("inf")
+    linear_velocity: Sequence[float] | None = None
+    odom_age: float = float("inf")
+    command: Sequence[float] | None = None
+    command_age: float = float("inf")
+    inputs: Mapping[str, Array] = {}
+    input_ages: Mapping[str, float] = {}
+    events: Sequence[Event] = ()
+    step: bool = True  # False between ticks: events are answered at once, and nothing advances
