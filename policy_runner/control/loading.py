@@ -21,11 +21,16 @@ log = logging.getLogger(__name__)
 _TIMING_SECONDS = 0.4
 
 
-def load_engine(path: str | Path, threads: int | str = 0, provider: str = "cpu") -> Engine:
+def load_engine(
+    path: str | Path, threads: int | str = 0, provider: str = "cpu", *, allow_fallback: bool = False
+) -> Engine:
     """`threads` is a count, 0 to go by the models' size, or "auto" to time the candidates."""
     bundle = load_bundle(path)
     if threads == "auto":
-        timings = {n: time_inference(Engine(bundle, Runtime(n, provider))) for n in candidate_threads()}
+        timings = {
+            n: time_inference(Engine(bundle, Runtime(n, provider, allow_fallback)))
+            for n in candidate_threads()
+        }
         count = fastest(timings)
         medians = ", ".join(f"{n}: {statistics.median(times) * 1e3:.2f} ms" for n, times in timings.items())
         log.info("threads: auto chose %d (%s)", count, medians)
@@ -42,7 +47,7 @@ def load_engine(path: str | Path, threads: int | str = 0, provider: str = "cpu")
             log.warning(
                 "threads: %s asked for, but this process has %d CPUs; using %d", threads, count, count
             )
-    return Engine(bundle, Runtime(count, provider))
+    return Engine(bundle, Runtime(count, provider, allow_fallback))
 
 
 def time_inference(engine: Engine, seconds: float = _TIMING_SECONDS) -> list[float]:

@@ -13,6 +13,7 @@ from policy_runner.core.files import check_readable
 class Runtime:
     threads: int = 1
     provider: str = "cpu"
+    allow_fallback: bool = False  # take a slower provider where the one asked for does not start
 
 
 def import_onnxruntime() -> Any:
