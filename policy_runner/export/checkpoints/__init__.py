@@ -1,0 +1,1 @@
+"""Training checkpoints to networks: safe loading, and one reader a format."""

@@ -1,0 +1,168 @@
+"""skrl 1 and 2: hand-written models with the usual names, and those that its Runner builds."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from policy_runner.core.errors import InputError
+from policy_runner.export.checkpoints.agent_config import AgentConfig
+from policy_runner.export.checkpoints.reading import Reading, activation_name, section
+from policy_runner.export.checkpoints.rsl_rl import check_action_size
+from policy_runner.export.checkpoints.unpickle import load_file
+from policy_runner.export.checkpoints.weights import Weights, key_names
+from policy_runner.export.networks import blocks
+from policy_runner.export.networks.actor import Actor
+from policy_runner.export.networks.network import Source
+
+_PREPROCESSORS = ("observation_preprocessor", "state_preprocessor")
+_CLASSES = ("gaussianmixin", "multivariategaussianmixin", "deterministicmixin")
+_NUMBER = r"\d+\.?\d*"
+_OUTPUT = re.compile(
+    rf"(?:(?P<before>{_NUMBER})\*)?(?:(?P<squash>\w+)\(ACTIONS\)|ACTIONS)(?:\*(?P<after>{_NUMBER}))?"
+)
+
+
+def recognises(data: dict[str, Any]) -> bool:
+    name, state = section(data, "policy")
+    bare = any(re.match(r"(net|\w+_container)\.\d+\.", key) for key in key_names(state))
+    return name is not None or bare or bool(_agents(data))
+
+
+def read(data: dict[str, Any], reading: Reading) -> Source:
+    if agents := _agents(data):
+        if len(agents) > 1:
+            raise reading.error(
+                f"holds several agents ({', '.join(agents)}). Save the entry of one to its own file."
+            )
+        data = data[agents[0]]
+    name, state = section(data, "policy")
+    if name is None:
+        data = _stored_separately(reading.path)
+    weights = Weights(state, reading.path)
+    config = AgentConfig("skrl", reading.path, reading.configs)
+
+    body = _body(weights, config, reading)
+    check_action_size(weights, blocks.linears(body)[-1].out_features)
+    normalizer = _scaler(data, config, reading)
+    network = Actor(body, normalizer=normalizer, head=_head(config, reading))
+    return reading.finish("skrl checkpoint", network, weights, "log_std_parameter", "value_layer.*")
+
+
+def _agents(data: dict[str, Any]) -> list[str]:
+    return [key for key, value in data.items() if isinstance(value, dict) and section(value, "policy")[0]]
+
+
+def _stored_separately(path: Path) -> dict[str, Any]:
+    """`best_policy.pt` has its scaler in `best_state_preprocessor.pt`."""
+    files = {name: path.with_name(path.name.replace("policy", name)) for name in _PREPROCESSORS}
+    return {name: load_file(file) for name, file in files.items() if file != path and file.is_file()}
+
+
+def _body(weights: Weights, config: AgentConfig, reading: Reading) -> nn.Sequential:
+    declared, origin = config.find("models.policy.network")
+    if origin is None:
+        containers = {key.partition(".")[0] for key in weights.tensors if "_container." in key}
+        stages = [(min(containers, default="net"), reading.activation(None, None, usual="elu"))]
+    else:
+        stages = _declared_stages(declared, origin, weights, reading)
+    output = weights.first("mean_layer", "policy_layer", "action_layer", "output_layer")
+    body = nn.Sequential()
+    for position, (prefix, activation) in enumerate(stages, 1):
+        body += weights.mlp(prefix, activation, activate_last=bool(output) or position < len(stages))
+    if output is None and weights.has("value_layer"):
+        raise reading.error(
+            "a shared model without its mean_layer or policy_layer. Export the whole checkpoint."
+        )
+    return body.append(weights.linear(output)) if output else body
+
+
+def _declared_stages(
+    networks: Any, origin: Path, weights: Weights, reading: Reading
+) -> list[tuple[str, Any]]:
+    """The Runner's containers, where each feeds the next."""
+    stages: list[tuple[str, Any]] = []
+    allowed: tuple[str, ...] = ("OBSERVATIONS", "STATES")
+    for network in networks:
+        if network.get("input", allowed[0]) not in allowed:
+            raise _unsupported(origin, f"network input '{network['input']}'")
+        allowed = (network.get("name", "net"),)
+        stated = network.get("activations") or "identity"
+        activation: Any
+        if isinstance(stated, list) and len(set(stated)) > 1:
+            activation = [activation_name(name or "identity", origin) for name in stated]
+            reading.facts[f"activations {', '.join(activation)}"] = str(origin)
+        else:
+            activation = reading.activation(
+                stated[0] if isinstance(stated, list) else stated, origin, usual="elu"
+            )
+        stages.append((weights.first(f"{allowed[0]}_container") or allowed[0], activation))
+    return stages
+
+
+def _head(config: AgentConfig, reading: Reading) -> list[nn.Module]:
+    policy, origin = config.find("models.policy")
+    if origin is None:
+        reading.notes.append(
+            "No skrl config: the last layer is taken as the action. If the model applies tanh to it, "
+            "pass a config that says `models: {policy: {output: tanh(ACTIONS)}}`."
+        )
+        return []
+    kind = str(policy.get("class", _CLASSES[0]))
+    if kind.lower() not in _CLASSES:
+        raise _unsupported(origin, f"class {kind}")
+    clip = "clip_actions" if kind.lower() == "deterministicmixin" else "clip_mean_actions"
+    if policy.get(clip):
+        raise InputError(
+            f"{origin}: models.policy.{clip} clips to action bounds that no file stores. "
+            "Set it to false in a copy for --config, and give the bounds in policy.yaml."
+        )
+    expression = str(config.get("models.policy.output", default="ACTIONS"))
+    match = _OUTPUT.fullmatch(expression.replace(" ", ""))
+    if match is None:
+        raise _unsupported(origin, f"output '{expression}'")
+    reading.facts[f"output {expression}"] = str(origin)
+    head = [blocks.ACTIVATIONS[activation_name(match["squash"], origin)]()] if match["squash"] else []
+    gain = float(match["before"] or 1) * float(match["after"] or 1)
+    return head if gain == 1 else [*head, blocks.Rescale(-gain, gain)]
+
+
+def _scaler(data: dict[str, Any], config: AgentConfig, reading: Reading) -> nn.Module | None:
+    """In 1.x `state_preprocessor` is the policy's. In 2.x it is the critic's, and may be as wide."""
+    key = "agent.observation_preprocessor"
+    if config.find(key)[1] is None:
+        key = "agent.state_preprocessor"
+    wanted, origin = config.find(key)
+    is_2x = key == "agent.observation_preprocessor"
+    name = next((name for name in _PREPROCESSORS[: 1 if is_2x else 2] if data.get(name)), None)
+    networks = config.get("models.policy.network") or [{}]
+    if is_2x and networks[0].get("input") == "STATES" and data.get("state_preprocessor"):
+        raise _unsupported(origin, "network input 'STATES', the privileged state,")
+    if name is None:
+        if origin and wanted:
+            raise reading.lost_normalizer(origin, key)
+        return None
+    statistics = Weights(data[name], reading.path)
+    mean, variance = statistics.take("running_mean").float(), statistics.take("running_variance").float()
+    if name == "state_preprocessor" and origin is None:
+        reading.notes.append(
+            "No skrl config: state_preprocessor is taken as the policy's scaler, as in skrl 1. "
+            "If this is a skrl 2 run, where it is the critic's, pass the config."
+        )
+    overrides, overrides_origin = config.find(f"{key}_kwargs")
+    overrides = overrides if isinstance(overrides, dict) else {}
+    epsilon, clip = float(overrides.get("epsilon", 1e-8)), float(overrides.get("clip_threshold", 5.0))
+    changed = overrides.keys() & {"epsilon", "clip_threshold"}
+    reading.facts[f"normaliser {name}"] = "the checkpoint"
+    reading.facts[f"epsilon {epsilon:g}, clip {clip:g}"] = (
+        str(overrides_origin) if changed else "skrl's defaults"
+    )
+    return blocks.normalizer(mean, variance.sqrt() + epsilon, clip)
+
+
+def _unsupported(origin: Path | None, what: str) -> InputError:
+    return InputError(
+        f"{origin}: the policy's {what} cannot be rebuilt from a checkpoint. "
+        "Call export_policy_as_onnx on the live model instead."
+    )

@@ -1,0 +1,1 @@
+"""The torch blocks that every exported policy is built from."""

@@ -1,0 +1,1 @@
+"""TorchScript archives to networks whose state is explicit."""

@@ -1,0 +1,1 @@
+"""Networks to files, each compared with its source."""
