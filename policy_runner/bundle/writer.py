@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import yaml
+
 from policy_runner.bundle.schema import Action, Contract, Joint, Model, Term
 
 PLACEHOLDER = "TODO"  # stands for a value that is left to supply
@@ -16,7 +18,7 @@ _RESERVED = ("true", "false", "yes", "no", "on", "off", "null", "y", "n")
 _FIRST = ("format", "todo", "robot", "rate", "joints", "models", "action_output", "actions")
 _COMMENTS = {
     "todo": f"This bundle refuses to run. Supply these, replace each {PLACEHOLDER} below, then remove this list.",
-    "joints": "In rad, N m/rad and N m s/rad. A term or an action with no `joints` of its own takes all, in this order.",
+    "joints": "In rad, N m/rad and N m s/rad. Terms and actions that list no `joints` take all, in this order.",
     "models": "Each term: value - offset, then clip, then scale. "
     "A history is term by term, oldest first, unless it says so.",
     "actions": "target = offset + scale * action. A position's offset is the default pose, unless it is given.",
@@ -52,7 +54,7 @@ def contract_text(data: Mapping[str, Any], header: Sequence[str] = ()) -> str:
 def _scalar(value: Any) -> str:
     if isinstance(value, str):
         is_bare = _BARE.fullmatch(value) and value.lower() not in _RESERVED
-        return value if is_bare else json.dumps(value, ensure_ascii=not value.isprintable())
+        return value if is_bare else yaml.safe_dump(value, default_style='"', width=math.inf).strip()
     if not isinstance(value, float):
         return json.dumps(value)
     if not math.isfinite(value):

@@ -1,5 +1,6 @@
 """Robot presets: what a vendor fixes and no policy file says. A new robot is one YAML file."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -48,7 +49,7 @@ class Preset(Record, frozen=True):
         slots = [joint.slot for joint in self.joints.values()]
         spellings = [spelling for name in self.joints for spelling in self.spellings(name)]
         for what, values in (("slot", slots), ("name", spellings)):
-            if repeated := [value for value in values if values.count(value) > 1]:
+            if repeated := [value for value, count in Counter(values).items() if count > 1]:
                 raise ValueError(f"joints: two joints have the {what} {repeated[0]}. Give each its own.")
         if self.isaaclab_order is not None and sorted(self.isaaclab_order) != sorted(self.joints):
             raise ValueError("isaaclab_order: does not match `joints`. List each joint once.")

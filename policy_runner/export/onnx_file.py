@@ -7,19 +7,9 @@ from onnx import external_data_helper, helper, version_converter
 
 from policy_runner.core.errors import InputError, one_line
 from policy_runner.core.files import check_readable
+from policy_runner.export.checkpoints.file_kind import MAX_BYTES
 
-MAX_BYTES = (2 << 30) - 1  # what one protobuf file can hold
 _LOWEST_IR = 4  # below it, weights must also be listed as inputs
-
-
-def is_onnx(path: Path) -> bool:
-    """By content: a model begins with its IR version. A damaged one is known by its name."""
-    if not path.is_file():
-        return False
-    check_readable(path)
-    with path.open("rb") as file:
-        head = file.read(2)
-    return head[:1] == b"\x08" or (path.suffix.lower() == ".onnx" and head != b"PK" and head[:1] != b"\x80")
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
@@ -38,7 +28,7 @@ def fold_weights(model: onnx.ModelProto, path: Path) -> None:
     """Move external weights into the model."""
     try:
         external_data_helper.load_external_data_for_model(model, str(path.parent))
-        fits = model.ByteSize() <= MAX_BYTES
+        fits = model.ByteSize() < MAX_BYTES
     except Exception as error:  # onnx has no common error class
         raise InputError(
             f"{path}: its weights cannot be read ({one_line(error)}). Copy them beside it."
@@ -66,9 +56,7 @@ def with_opset(model: onnx.ModelProto, opset: int, path: Path) -> onnx.ModelProt
 
 def lower_ir_version(model: onnx.ModelProto) -> None:
     """Exporters stamp their own IR version, which older runtimes refuse. The opset says which is needed."""
-    needed = helper.VERSION_TABLE and next(
-        (row[1] for row in helper.VERSION_TABLE if row[2] >= opset_of(model)), model.ir_version
-    )
+    needed = next((row[1] for row in helper.VERSION_TABLE if row[2] >= opset_of(model)), model.ir_version)
     if not model.functions:
         model.ir_version = min(model.ir_version, max(int(needed), _LOWEST_IR))
 

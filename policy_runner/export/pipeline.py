@@ -1,39 +1,146 @@
-"""`policy-export`: a source and its configs become a verified bundle. Torch is imported only for its files."""
+"""`policy-export`: a source and its configs become a verified bundle. Only torch's own files import torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE, load_bundle
+from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE
 from policy_runner.bundle.selftest import save_selftests
 from policy_runner.bundle.writer import contract_text
-from policy_runner.core.files import atomic_folder
-from policy_runner.export.converted import ModelOptions
-from policy_runner.export.onnx_source import convert_onnx, describe_network
+from policy_runner.core.errors import InputError, PolicyRunnerError, require
+from policy_runner.core.files import atomic_folder, check_readable
+from policy_runner.export import onnx_file
+from policy_runner.export.checkpoints.agent_config import is_agent_config
+from policy_runner.export.checkpoints.file_kind import file_kind
+from policy_runner.export.converted import ConvertedModel, ModelOptions
+from policy_runner.export.final_check import check_bundle, sensors_of_terms
+from policy_runner.export.locate import pick_source
+from policy_runner.export.onnx_source import copy_onnx, describe_network
 from policy_runner.importers.assemble import Assembly, ContractOptions, assemble
-from policy_runner.importers.discovery import find_configs
-from policy_runner.importers.robot import load_robot
+from policy_runner.importers.discovery import Configs, find_configs
+from policy_runner.importers.onnx_metadata import metadata_config
+from policy_runner.importers.robot import Robot, load_robot
+from policy_runner.importers.terms import history
 
 
 @dataclass(frozen=True)
 class ExportRequest:
-    source: Path
+    source: Path  # a file or a run folder
     output: Path
     configs: Sequence[Path] = ()
     robot: Sequence[str] = ()
     contract: ContractOptions = field(default_factory=ContractOptions)
+    model: ModelOptions = field(default_factory=ModelOptions)
+    input_name: str | None = None  # None: `obs`, or a foreign model's own
+    search: bool = True  # also read the configs beside the source, and its metadata
     force: bool = False
 
 
-def export_bundle(request: ExportRequest) -> Assembly:
+@dataclass(frozen=True)
+class ExportReport:
+    """What the command prints, and its JSON."""
+
+    bundle: Path
+    files: list[str]
+    source: Path
+    source_kind: str
+    architecture: list[str]
+    max_error: float
+    facts: dict[str, str]
+    sensors: list[str]
+    notes: list[str]
+    todo: list[str]
+    complete: bool
+
+
+@dataclass(frozen=True)
+class _Job:
+    request: ExportRequest
+    source: Path
+    configs: Configs
+    robot: Robot
+    folder: Path  # where the bundle is being built
+
+
+def export_bundle(request: ExportRequest) -> ExportReport:
+    """Write the bundle whole, or raise and leave nothing. An open contract is no error: see `todo`."""
+    source = pick_source(request.source)
     robot = load_robot(request.robot)
-    configs = find_configs(request.source, request.configs, lambda data: False)
+    configs = find_configs(source, request.configs, is_agent_config, request.search)
+    _check_output(request, source)
     with atomic_folder(request.output, overwrite=request.force) as folder:
-        model = convert_onnx(request.source, ModelOptions(), False, {}, folder)
-        assembly = assemble(configs, robot, describe_network(folder / MODEL_FILE, {}, True), request.contract)
-        save_selftests(folder, {MODEL_FILE: model.selftest})
-        text = contract_text(assembly.data, [f"Written by policy-export from {request.source.name}."])
-        (folder / CONTRACT_FILE).write_text(text, encoding="utf-8")
-        if not assembly.todo:
-            load_bundle(folder)
-    return assembly
+        try:
+            return _build(_Job(request, source, configs, robot, folder))
+        except PolicyRunnerError as error:  # the scratch folder's name means nothing to the user
+            raise type(error)(str(error).replace(str(folder), str(request.output))) from None
+
+
+def _check_output(request: ExportRequest, source: Path) -> None:
+    output = request.output.resolve()
+    if not output.is_dir() or not any(output.iterdir()):
+        return
+    if source.resolve().is_relative_to(output) or source.absolute().is_relative_to(output):
+        raise InputError(
+            f"{request.output}: holds the source itself, so it is never replaced. Choose another folder."
+        )
+    if not ((output / CONTRACT_FILE).is_file() and any(output.glob("*.onnx"))):
+        raise InputError(
+            f"{request.output}: exists and is not a bundle, so --force will not replace it. Choose another folder."
+        )
+
+
+def _build(job: _Job) -> ExportReport:
+    check_readable(job.source)
+    kind = file_kind(job.source)
+    if kind == "other":
+        raise InputError(f"{job.source}: not a checkpoint, TorchScript or ONNX file. Is it the right file?")
+    model, assembly = _BUILDERS.get(kind, _from_torch)(job)
+    save_selftests(job.folder, {MODEL_FILE: model.selftest})
+    header = [f"Written by policy-export from {job.source.name} ({model.source_kind})."]
+    (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
+    sensors = (
+        sensors_of_terms(assembly.data) if assembly.todo else check_bundle(job.folder, model, job.configs)
+    )
+    return ExportReport(
+        bundle=job.request.output,
+        files=sorted(path.name for path in job.folder.iterdir()),
+        source=job.source,
+        source_kind=model.source_kind,
+        architecture=model.architecture,
+        max_error=model.max_error,
+        facts=model.facts | assembly.facts,
+        sensors=sensors,
+        notes=[*model.notes, *assembly.notes],
+        todo=assembly.todo,
+        complete=not assembly.todo,
+    )
+
+
+def _from_onnx(job: _Job) -> tuple[ConvertedModel, Assembly]:
+    request = job.request
+    copy = copy_onnx(job.source, request.model, request.input_name, job.folder)
+    metadata = {entry.key: entry.value for entry in onnx_file.read_graph(job.source).metadata_props}
+    if request.search and (config := metadata_config(job.source, metadata)):
+        job.configs.deployment.append(config)
+    assembly = assemble(
+        job.configs, job.robot, describe_network(copy.path, is_foreign=True), request.contract
+    )
+    return copy.verify(assembly.data["models"][0].get("state") or {}), assembly
+
+
+def _from_torch(job: _Job) -> tuple[ConvertedModel, Assembly]:
+    request = job.request
+    require("torch", "export")
+    from policy_runner.export.convert import convert_network
+
+    options = replace(request.model, input_name=request.input_name or request.model.input_name)
+    model = convert_network(job.source, list(request.configs), options, job.folder)
+    network = describe_network(job.folder / MODEL_FILE, is_foreign=False)
+    if stack := model.stacked_input:
+        layout = "term" if len(stack.term_widths) > 1 else "frame"
+        network = replace(network, history=history(stack.length, layout, "zeros"))
+    return model, assemble(job.configs, job.robot, network, request.contract)
+
+
+# By kind of file. Every other kind is one that torch reads.
+_BUILDERS = {"onnx": _from_onnx}

@@ -8,10 +8,10 @@ from policy_runner.bundle.folder import MODEL_FILE
 from policy_runner.bundle.schema import FORMAT, Contract
 from policy_runner.bundle.writer import PLACEHOLDER
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.presets import load_preset, preset_names
+from policy_runner.core.presets import preset_names
 from policy_runner.core.typed import convert
 from policy_runner.importers import agent, overrides
-from policy_runner.importers.config import Config, Context, Network, Section
+from policy_runner.importers.config import NAMELESS, Config, Context, Network, Section
 from policy_runner.importers.discovery import Configs
 from policy_runner.importers.draft import (
     Assumed,
@@ -19,16 +19,18 @@ from policy_runner.importers.draft import (
     Data,
     Draft,
     Unknown,
+    agree,
     dotted,
     map_leaves,
     merge,
     walk,
 )
 from policy_runner.importers.formats import FORMATS
+from policy_runner.importers.isaac_patterns import prefer_spellings
 from policy_runner.importers.joint_order import check_same_order, settle_order
-from policy_runner.importers.robot import Robot
+from policy_runner.importers.robot import Robot, load_robot
 from policy_runner.importers.robot_facts import add_robot_facts
-from policy_runner.importers.tidy import drop_whole_joint_lists, tidy
+from policy_runner.importers.tidy import drop_whole_joint_lists, records, tidy
 
 _JOINT_NEEDS = {
     "default": Unknown("the default position, rad."),
@@ -66,60 +68,77 @@ class Assembly:
     notes: list[str] = field(default_factory=list)
 
 
-def assemble(
-    configs: Configs, robot: Robot, network: Network, options: ContractOptions, drafts: Sequence[Draft] = ()
-) -> Assembly:
-    """`drafts` hold what the model itself says."""
+def assemble(configs: Configs, robot: Robot, network: Network, options: ContractOptions) -> Assembly:
+    """Configs must agree with each other and with the options. Our `policy.yaml`, then `--set`, override them."""
     result = Assembly(notes=list(configs.notes))
-    whole = any(map(overrides.is_whole, configs.ours))
-    deployment = [] if whole else configs.deployment
-    robot = robot if robot.joint_names else _named_robot(deployment)
+    deployment, whole = configs.deployment, next(filter(overrides.is_whole, configs.ours), None)
+    if whole:
+        result.notes += [
+            f"Not used: {config.root.origin}, as {whole.origin} is complete." for config in deployment
+        ]
+        deployment = []
+    robot = _settle_robot(robot, deployment, configs.ours)
     order, stated_by = settle_order(deployment, robot, options.joints)
     if order:
         result.facts["joint order"] = ", ".join(stated_by)
     context = Context(robot, network, order, agent.actor_groups(configs.agents))
-    drafts = [*drafts, *(FORMATS[config.kind].read(config, context) for config in deployment)]
+    drafts = _read(deployment, context)
     if options.rate is not None:
         drafts.append(Draft("--rate", {"rate": options.rate}))
 
     data = _merge_drafts(drafts, context, result)
-    if order is None and not result.todo and isinstance(data["joints"], dict) and "joint_0" in data["joints"]:
-        result.todo.append(
-            "joints: no file names them. Export again with --robot, or with --joints A,B,... in the policy's order."
-        )
-    if not whole:
-        agent.add_clips(data, configs.agents, result.facts)
+    agent.add_clips(data, configs.agents, result.facts)
+    if network.history:
+        _stack(data["models"][0]["inputs"][network.main_input], network.history, result)
     tidy(data)
     for ours in configs.ours:
+        _check_rate(ours, options.rate)
         data = _apply_ours(data, ours, robot, result)
     for setting in options.settings:
         overrides.apply_setting(data, setting)
         result.facts[setting.partition("=")[0]] = "--set"
-    _check(
-        data,
-        network,
-        ", ".join([*(ours.origin for ours in configs.ours), *["--set"] * bool(options.settings)])
-        or ", ".join(draft.origin for draft in drafts),
-    )
+    overriders = [ours.origin for ours in configs.ours] + ["--set"] * bool(options.settings)
+    _check(data, network, ", ".join(overriders or [draft.origin for draft in drafts]))
     add_robot_facts(data, robot, result.facts, result.notes)
     drop_whole_joint_lists(data)
-    result.todo += [*(data.pop("todo", None) or ()), *_open_values(data)]
+    result.todo += [*data.pop("todo", ()), *_open_values(data)]
     result.data = map_leaves(data, lambda _, value: PLACEHOLDER if isinstance(value, Unknown) else value)
     result.data["todo"] = result.todo
     return result
 
 
-def _named_robot(configs: list[Config]) -> Robot:
-    """Some files say which robot they are for."""
-    names = {FORMATS[config.kind].robot_name(config) for config in configs} - {None}
-    name = names.pop() if len(names) == 1 else None
-    return Robot(None, (load_preset(name),), True) if name and name in preset_names() else Robot()
+def _settle_robot(robot: Robot, configs: list[Config], ours: list[Section]) -> Robot:
+    """Without --robot, some files say which preset they are for."""
+    names = {FORMATS[config.kind].robot_name(config) for config in configs}
+    names |= {section.get("robot", str, None) for section in ours}
+    known = [name for name in preset_names() if name in names]
+    if not robot.joint_names and len(known) == 1:
+        robot = load_robot(known)
+    patterns = [pattern for config in configs for pattern in FORMATS[config.kind].name_patterns(config)]
+    return prefer_spellings(robot, patterns)
+
+
+def _read(configs: list[Config], context: Context) -> list[Draft]:
+    drafts = [FORMATS[config.kind].read(config, context) for config in configs]
+    nameless = [draft for draft in drafts if (("joints", NAMELESS.format(0), "kp")) in dict(walk(draft.data))]
+    if nameless and not any(need.startswith("joint names") for draft in nameless for need in draft.todo):
+        nameless[0].todo.append(
+            f"joint names: {nameless[0].origin} has none. Export again with the --robot whose preset numbers "
+            "its motors, or with --joints A,B,... in the policy's order."
+        )
+    return nameless or drafts  # values by name cannot be matched with values by place
+
+
+def _check_rate(ours: Section, rate: float | None) -> None:
+    stated = ours.data.get("rate")
+    if rate is not None and isinstance(stated, int | float) and not agree(stated, rate):
+        raise ours.error("rate", f"is {stated:g}, but --rate is {rate:g}. Correct one.")
 
 
 def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Data:
     """Lay the drafts over a contract in which everything is open."""
     inputs = {
-        name: {"terms": Unknown(f"the terms that make up its {width or 'input'} values, in order.")}
+        name: {"terms": Unknown(f"the terms that make up its {width} values, in order.")}
         for name, width in context.network.inputs.items()
     }
     blank: Data = {
@@ -148,6 +167,16 @@ def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Da
         return value
 
     return map_leaves(merge([Draft("the model", blank), *drafts]), settle)
+
+
+def _stack(model_input: Data, history: Data, result: Assembly) -> None:
+    """The network knows its own history. A config may repeat it, but its runtime's fill does not count."""
+    for term in records(model_input["terms"]):
+        stated = term.pop("history", None)
+        if stated and not (isinstance(stated, dict) and stated | {"fill": history["fill"]} == history):
+            term["history"] = Conflict(f"the network takes {history}, but a config says {stated}")
+    model_input["history"] = dict(history)
+    result.facts[f"history of {history['length']}, zero-filled"] = "the network"
 
 
 def _facts_in(data: Data) -> list[str]:
@@ -195,6 +224,8 @@ def _check(data: Data, network: Network, origin: str) -> None:
         Contract,
         origin,
     )
+    if [model.file for model in contract.models] != [MODEL_FILE]:
+        raise InputError(f"{origin}: models: an export has one model, {MODEL_FILE}. Leave `file` as it is.")
     for name in contract.models[0].inputs.keys() - network.inputs.keys():
         raise InputError(f"{origin}: the model has no input '{name}'. {suggest(name, network.inputs)}")
     for name in contract.models[0].state.keys() & data["models"][0]["inputs"].keys():

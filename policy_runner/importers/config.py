@@ -1,5 +1,6 @@
 """What every reader of a config format works with: the file's values, checked, and the export's context."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,15 @@ from policy_runner.importers.draft import Data, Unknown
 from policy_runner.importers.robot import Robot
 
 MAX_JOINTS = 1000
+NAMELESS = "unnamed_{}"  # a joint that is known only by its place in a list
 
 _REQUIRED: Any = object()
 _Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+
+
+def rate_of(period: float) -> float:
+    """Steps per second, without the noise of the division."""
+    return float(f"{1 / max(period, 1e-30):.12g}")
 
 
 @dataclass(frozen=True)
@@ -69,10 +76,7 @@ class Section:
 
     def rate(self, *keys: str) -> float:
         """Steps per second, where the product of the keys is the period."""
-        period = 1.0
-        for key in keys:
-            period *= self.get(key, Positive)
-        return float(f"{1 / max(period, 1e-30):.12g}")
+        return rate_of(math.prod(self.get(key, Positive) for key in keys))
 
     def numbers(self, key: str, count: int, default: Any = _REQUIRED) -> Any:
         """`count` numbers; a single one stands for all."""
@@ -135,13 +139,14 @@ class Config:
 class Network:
     """The model that a contract must fit."""
 
-    inputs: dict[str, int | None]  # values in each tensor that is not recurrent state, if the model says
+    inputs: dict[str, int]  # the values in each tensor that is not recurrent state
     outputs: list[str]  # without recurrent state
     is_foreign: bool = True  # an ONNX file that another tool wrote
+    history: Data | None = None  # how the main input stacks the frame that a config describes
 
     @property
     def main_input(self) -> str:
-        return max(self.inputs, key=lambda name: (name == "obs", self.inputs[name] or 0))
+        return max(self.inputs, key=lambda name: (name == "obs", self.inputs[name]))
 
 
 @dataclass(frozen=True)
@@ -156,7 +161,7 @@ class Context:
     def joints(self, count: int, section: Section, key: str) -> list[str]:
         """Names for a file's lists of `count` values; placeholders while the order is unknown."""
         if self.order is None:
-            return [f"joint_{i}" for i in range(count)]
+            return [NAMELESS.format(i) for i in range(count)]
         if len(self.order) != count:
             raise section.error(
                 key, f"is for {count} joints, but the joint order has {len(self.order)}. Check both."

@@ -1,19 +1,20 @@
 """Which config files belong to a model: those that the user names, and those that lie beside it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from policy_runner.bundle.folder import CONTRACT_FILE
 from policy_runner.core.errors import InputError
 from policy_runner.core.yaml_reader import read_yaml
+from policy_runner.importers import rl_sar
 from policy_runner.importers.config import Config, Section
 from policy_runner.importers.draft import Data
-from policy_runner.importers.formats import FORMATS
+from policy_runner.importers.formats import FORMATS, RL_SAR
 from policy_runner.importers.overrides import is_ours, is_whole
 
 MAX_FILES = 50  # a folder with more is not one policy's
-OURS, AGENT = "policy.yaml", "agent config"
+OURS, AGENT, BASE = "policy.yaml", "agent config", "rl_sar base.yaml"
 
 _MODEL_FOLDERS = ("exported", "checkpoints", "nn")  # their configs lie one level up
 _CONFIG_FOLDERS = (".", "params", "io_descriptors")
@@ -51,19 +52,39 @@ def find_configs(
                     raise
                 result.notes.append(f"Not read: {error}")
                 continue
-            if config is None or (config.kind == OURS and path != source.parent / CONTRACT_FILE):
+            if config is None or (config.kind == OURS and (path != source.parent / CONTRACT_FILE or named)):
                 result.notes.append(f"Not read: {path}. If it describes this policy, name it with --config.")
             elif config.kind not in named_kinds:
                 files.append(config)
     result.ours = [config.root for config in files if config.kind == OURS]
     result.agents = [config.root for config in files if config.kind == AGENT]
-    result.deployment = [config for config in files if config.kind in FORMATS]
+    result.deployment = [_with_base(config, files, search) for config in files if config.kind in FORMATS]
+    if not any(config.base for config in result.deployment):
+        result.notes += [
+            f"Not read: {c.path}, without a policy's config.yaml." for c in files if c.kind == BASE
+        ]
     return result
+
+
+def _with_base(config: Config, files: list[Config], search: bool) -> Config:
+    """An rl_sar policy's file, joined with its robot's."""
+    if config.kind != RL_SAR:
+        return config
+    bases = [file.root for file in files if file.kind == BASE]
+    if len(bases) > 1:
+        raise InputError(
+            f"{bases[0].origin} and {bases[1].origin} are both a base.yaml. Name one with --config."
+        )
+    if not bases and search:
+        found = (Section(read_yaml(path), str(path)) for path in rl_sar.base_places(config) if path.is_file())
+        bases = [base for base in found if rl_sar.recognise_base(base.data)]
+    return replace(config, base=bases[0]) if bases else config
 
 
 def _recognise(path: Path, is_agent: Callable[[Data], bool]) -> Config | None:
     data = read_yaml(path)
     kind = next((name for name, entry in FORMATS.items() if entry.recognise(data)), None)
+    kind = kind or (BASE if rl_sar.recognise_base(data) else None)
     kind = kind or (AGENT if is_agent(data) else OURS if is_ours(data) else None)
     return Config(kind, path, Section(data, str(path))) if kind else None
 

@@ -3,7 +3,7 @@
 A key that is absent is one that the file says nothing about. `None` means that it says there is none.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,7 @@ def walk(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ..
         yield path, value
 
 
-def map_leaves(value: Any, change: Any, key: Any = None) -> Any:
+def map_leaves(value: Any, change: Callable[[Any, Any], Any], key: Any = None) -> Any:
     """A copy in which `change(key, leaf)` has replaced each leaf."""
     if isinstance(value, dict):
         return {name: map_leaves(item, change, name) for name, item in value.items()}
@@ -72,7 +72,7 @@ def merge(drafts: list[Draft]) -> Data:
 def _merge(claims: list[tuple[Draft, Any]]) -> Any:
     stated = [(draft, value) for draft, value in claims if not isinstance(value, Unknown | Assumed)]
     if not stated:
-        return next((value for _, value in claims if isinstance(value, Assumed)), claims[0][1])
+        return next((value for _, value in claims if isinstance(value, Assumed)), claims[-1][1])
     values = [value for _, value in stated]
     if all(isinstance(value, dict) for value in values):
         keys = dict.fromkeys(key for value in values for key in value)
@@ -80,7 +80,8 @@ def _merge(claims: list[tuple[Draft, Any]]) -> Any:
     if all(_is_records(value) and len(value) == len(values[0]) for value in values):
         return [_merge([(draft, value[i]) for draft, value in stated]) for i in range(len(values[0]))]
     for draft, value in stated[1:]:
-        if not agree(values[0], value, draft.rounding):
+        first = stated[0][0].rounding
+        if not agree(values[0], value, (first[0] + draft.rounding[0], first[1] + draft.rounding[1])):
             return Conflict(
                 f"{stated[0][0].origin} says {_show(values[0])}, but {draft.origin} says {_show(value)}"
             )

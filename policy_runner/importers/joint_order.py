@@ -18,6 +18,9 @@ def settle_order(
     for config in configs:
         if names := FORMATS[config.kind].joint_order(config, robot):
             claims[config.root.origin] = names
+    for config in configs:
+        if not claims and robot.model and (names := FORMATS[config.kind].fallback_order(config, robot)):
+            claims[f"{robot.model.path}, which is how {config.root.origin} is run"] = names
     orders = {origin: [robot.name(name, origin) for name in names] for origin, names in claims.items()}
     if not orders:
         return None, []
@@ -56,4 +59,4 @@ def _from_option(option: str, robot: Robot) -> list[str]:
             f"--joints isaaclab: the preset {preset.name} has no confirmed Isaac Lab order. "
             'Print env.scene["robot"].joint_names in Isaac Lab, and pass them: --joints A,B,...'
         )
-    return preset.isaaclab_order
+    return [robot.spell(name) for name in preset.isaaclab_order]

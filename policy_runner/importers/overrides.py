@@ -1,5 +1,6 @@
 """The user's own word, which wins over every other file: our `policy.yaml`, whole or in part, and `--set`."""
 
+import re
 from typing import Any
 
 from policy_runner.bundle.schema import FORMAT, Contract
@@ -34,6 +35,10 @@ def prepare(ours: Section, robot: Robot) -> Data:
         ours.data,
         lambda _, value: Unknown(f"still {PLACEHOLDER} in {ours.origin}.") if value == PLACEHOLDER else value,
     )
+    # Lines that begin with a key were written for placeholders, which speak for themselves.
+    data["todo"] = [
+        need for need in ours.get("todo", list[str], []) if re.split("[.:]", need)[0] not in _KEYS
+    ]
     for model in records(data.get("models")):
         model.pop("file", None)  # the export names it
     if isinstance(data.get("joints"), dict):
@@ -67,14 +72,14 @@ def apply_setting(data: Data, setting: str) -> None:
     _set(data, key.strip().split("."), parse_yaml(text, origin), origin)
 
 
-def _set(holder: Any, path: list[str], value: Any, origin: str) -> None:
+def _set(holder: Any, path: list[str], value: Any, origin: str, above: Any = None) -> None:
     if isinstance(holder, dict):
         # Tensor and joint names may hold dots.
         size = next((n for n in range(len(path), 1, -1) if ".".join(path[:n]) in holder), 1)
         name, rest = ".".join(path[:size]), path[size:]
         keys: list[Any] = list(holder) if name == "*" else [name]
-        if name not in holder and rest and holder and all(isinstance(item, dict) for item in holder.values()):
-            raise InputError(f"{origin}: there is no '{name}'. {suggest(name, holder)}")
+        if above == "joints" and rest and name not in (*holder, "*"):
+            raise InputError(f"{origin}: there is no joint '{name}'. {suggest(name, holder)}")
     elif isinstance(holder, list):
         name, rest = path[0], path[1:]
         if name != "*" and not (name.isdecimal() and int(name) < len(holder)):
@@ -90,4 +95,4 @@ def _set(holder: Any, path: list[str], value: Any, origin: str) -> None:
             continue
         if isinstance(holder, dict) and holder.get(key) is None:
             holder[key] = {}
-        _set(holder[key], rest, value, origin)
+        _set(holder[key], rest, value, origin, key)

@@ -19,6 +19,7 @@ class Robot:
     model: RobotModel | None = None
     presets: tuple[Preset, ...] = ()
     confirmed: bool = False  # more than the names fit: a Go1 has the names of a Go2
+    preferred: frozenset[str] = frozenset()  # the aliases that the policy's own files use
 
     @property
     def preset(self) -> Preset | None:
@@ -27,7 +28,13 @@ class Robot:
 
     @property
     def joint_names(self) -> list[str]:
-        return list(self.model.joints if self.model else self.presets[0].joints if self.presets else ())
+        if self.model:
+            return list(self.model.joints)
+        return [self.spell(name) for preset in self.presets[:1] for name in preset.joints]
+
+    def spell(self, name: str) -> str:
+        """A preset's joint as the policy's own files spell it."""
+        return next((spelling for spelling in self.spellings(name) if spelling in self.preferred), name)
 
     def spellings(self, name: str) -> list[str]:
         return self.presets[0].spellings(name) if self.presets else [name]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from policy_runner.importers.config import Section
 from policy_runner.importers.draft import Data, Unknown
 
+NO_ORDER = "joint order: {}, so the order below is arbitrary. Export again with --joints A,B,... in the policy's order."
 JOINT_TERMS = ("joint_pos", "joint_pos_rel", "joint_vel")
 
 # Isaac Lab's observation functions, whose names Unitree's runtime keeps.
@@ -28,8 +29,8 @@ ISAAC_ACTIONS = {
 
 def unknown_term(name: str) -> Unknown:
     return Unknown(
-        f"'{name}' is not a built-in term. Name the built-in or plug-in term that computes it, "
-        "or feed it from a topic with the `input` term."
+        f"'{name}' is not a term that this format is known to have. Name the built-in or plug-in term "
+        "that computes it, or feed it from a topic with the `input` term."
     )
 
 

@@ -53,6 +53,8 @@ def read(config: Config, context: Context) -> Draft:
 def _by_motor(root: Section, key: str, slots: list[int]) -> list[float]:
     """The gains alone are in motor order."""
     values = root.get(key, list[Finite])
+    if len(values) == len(slots) and slots == sorted(slots):
+        return values  # the 23-joint G1's file skips the motors that it lacks
     if len(values) <= max(slots, default=0):
         raise root.error(
             key,
@@ -99,9 +101,8 @@ def _terms(group: Section, joints: list[str], by_frame: bool) -> list[Data]:
         if not (by_frame and terms):  # frames take the first term's length
             length = entry.count("history_length", 1)
         term["scale"] = (
-            entry.get("scale", Finite | list[Finite], None) if entry.data.get("scale") != [] else None
+            entry.get("scale", Finite | list[Finite], 1.0) if entry.data.get("scale") != [] else 1.0
         )
-        term["scale"] = 1.0 if term["scale"] is None else term["scale"]
         term["clip"] = entry.bounds("clip") if entry.data.get("clip") != [] else None
         term["scale_first"] = scale_first and term["clip"] is not None
         term["history"] = history(length, "frame" if by_frame else "term")
