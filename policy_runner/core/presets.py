@@ -39,8 +39,8 @@ class Preset(Record, frozen=True):
 
     name: Annotated[str, doc("What a bundle's `robot` calls it.")]
     joints: Annotated[dict[str, PresetJoint], doc("By name, each limb from the body out.", min_length=1)]
-    damping_kd: Annotated[Positive | None, doc("Damping in `damp`, N m s/rad.")] = None
-    stand_kp: Annotated[NonNegative | None, doc("Stiffness for getting up. Wheels keep their own.")] = None
+    damping_kd: Annotated[Positive | None, doc("Damping in `damp`, N m s/rad. Wheels keep their own.")] = None
+    stand_kp: Annotated[NonNegative | None, doc("Stiffness for getting up. Wheels keep theirs.")] = None
     stand_kd: Annotated[NonNegative | None, doc("Damping for getting up.")] = None
     isaaclab_order: Annotated[list[str] | None, doc("All joints, as Isaac Lab orders them.")] = None
     unitree: Annotated[Unitree | None, doc("For Unitree robots.")] = None

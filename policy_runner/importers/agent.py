@@ -6,38 +6,40 @@ from policy_runner.importers.draft import Conflict, Data, agree
 from policy_runner.importers.tidy import all_terms, records
 
 
+def _wrapper(agent: Section) -> Section:
+    """Where the settings of Isaac Lab's wrapper lie: at the top for rsl_rl, deeper for rl_games."""
+    return agent.section("params.env", optional=True) if "params" in agent else agent
+
+
 def actor_groups(agents: list[Section]) -> list[str] | None:
     """The observation groups that the actor reads, joined in this order."""
-    for agent in agents:
-        for path in ("obs_groups", "params.env.obs_groups"):
-            groups = (
-                agent.section(path, optional=True)
-                if isinstance(agent.data.get(path.split(".")[0]), dict)
-                else None
-            )
-            for key in ("student", "actor", "policy", "obs"):
-                if groups and key in groups:
-                    return groups.get(key, list[str])
+    for groups in (_wrapper(agent).child("obs_groups", optional=True) for agent in agents):
+        for key in ("student", "actor", "policy", "obs"):
+            if key in groups:
+                return groups.get(key, list[str])
     return None
 
 
-def add_clips(data: Data, agents: list[Section], facts: dict[str, str]) -> None:
-    """The clips that Isaac Lab's wrappers for rsl_rl and rl_games apply outside the network."""
-    for agent in agents:
-        wrapper = agent.section("params.env", optional=True) if "params" in agent else agent
+def add_clips(data: Data, agents: list[Section], facts: dict[str, str], keep_stated: bool = False) -> None:
+    """The clips that the wrapper applies outside the network. With `keep_stated`, only where there is none."""
+    for wrapper in map(_wrapper, agents):
         if limit := _limit(wrapper, "clip_actions"):
             for action in records(data["actions"]):
-                stated = action.setdefault("raw_clip", [-limit, limit])
-                pairs = list(stated.values()) if isinstance(stated, dict) else [stated]
-                if not all(agree(pair, [-limit, limit]) for pair in pairs):
-                    action["raw_clip"] = Conflict(
-                        f"{agent.origin} says {limit}, but another file says {pairs[0]}"
-                    )
-                facts["action clip"] = agent.origin
+                if not (keep_stated and "raw_clip" in action):
+                    _clip_action(action, limit, wrapper)
+                    facts["action clip"] = wrapper.origin
         if limit := _limit(wrapper, "clip_observations"):
             for term in all_terms(data):
-                _clip_after_scale(term, limit, wrapper)
-                facts["observation clip"] = agent.origin
+                if not (keep_stated and "clip" in term):
+                    _clip_after_scale(term, limit, wrapper)
+                    facts["observation clip"] = wrapper.origin
+
+
+def _clip_action(action: Data, limit: float, wrapper: Section) -> None:
+    stated = action.setdefault("raw_clip", [-limit, limit])
+    for pair in stated.values() if isinstance(stated, dict) else [stated]:
+        if not agree(pair, [-limit, limit]):
+            action["raw_clip"] = Conflict(f"{wrapper.origin} says {limit}, but another file says {pair}")
 
 
 def _limit(section: Section, key: str) -> float | None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from policy_runner.bundle.folder import MODEL_FILE
-from policy_runner.bundle.schema import FORMAT, Contract
+from policy_runner.bundle.schema import FORMAT
 from policy_runner.bundle.writer import PLACEHOLDER
-from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.presets import preset_names
-from policy_runner.core.typed import convert
 from policy_runner.importers import agent, overrides
+from policy_runner.importers.checking import check_draft, open_values
 from policy_runner.importers.config import NAMELESS, Config, Context, Network, Section
 from policy_runner.importers.discovery import Configs
 from policy_runner.importers.draft import (
@@ -20,7 +19,6 @@ from policy_runner.importers.draft import (
     Draft,
     Unknown,
     agree,
-    dotted,
     map_leaves,
     merge,
     walk,
@@ -32,23 +30,9 @@ from policy_runner.importers.robot import Robot, load_robot
 from policy_runner.importers.robot_facts import add_robot_facts
 from policy_runner.importers.tidy import drop_whole_joint_lists, records, tidy
 
-_JOINT_NEEDS = {
-    "default": Unknown("the default position, rad."),
-    "kp": Unknown("the stiffness that the policy was trained with."),
-    "kd": Unknown("the damping that the policy was trained with."),
-}
 # The facts that the printout traces, by the key that holds them.
 _JOINT_FACTS = {"default": "default pose", "kp": "gains", "stand_kp": "stand gains", "range": "joint ranges"}
 _FACTS = {"rate": "rate", "models": "observation", "actions": "action", "command": "command"}
-# What stands in for an open value while the rest is checked against the schema.
-_STAND_INS = {
-    "joints": {"joint": {"default": 0, "kp": 0, "kd": 0}},
-    "terms": [{"term": ""}],
-    "term": "",
-    "actions": [{"target": "position", "scale": 1}],
-    "target": "position",
-    "action_output": "",
-}
 
 
 @dataclass(frozen=True)
@@ -98,10 +82,11 @@ def assemble(configs: Configs, robot: Robot, network: Network, options: Contract
         overrides.apply_setting(data, setting)
         result.facts[setting.partition("=")[0]] = "--set"
     overriders = [ours.origin for ours in configs.ours] + ["--set"] * bool(options.settings)
-    _check(data, network, ", ".join(overriders or [draft.origin for draft in drafts]))
+    check_draft(data, network, ", ".join(overriders or [draft.origin for draft in drafts]))
+    agent.add_clips(data, configs.agents, result.facts, keep_stated=True)  # for what the user has written
     add_robot_facts(data, robot, result.facts, result.notes)
     drop_whole_joint_lists(data)
-    result.todo += [*data.pop("todo", ()), *_open_values(data)]
+    result.todo += [*data.pop("todo", ()), *open_values(data)]
     result.data = map_leaves(data, lambda _, value: PLACEHOLDER if isinstance(value, Unknown) else value)
     result.data["todo"] = result.todo
     return result
@@ -120,7 +105,7 @@ def _settle_robot(robot: Robot, configs: list[Config], ours: list[Section]) -> R
 
 def _read(configs: list[Config], context: Context) -> list[Draft]:
     drafts = [FORMATS[config.kind].read(config, context) for config in configs]
-    nameless = [draft for draft in drafts if (("joints", NAMELESS.format(0), "kp")) in dict(walk(draft.data))]
+    nameless = [draft for draft in drafts if NAMELESS.format(0) in draft.data.get("joints", ())]
     if nameless and not any(need.startswith("joint names") for draft in nameless for need in draft.todo):
         nameless[0].todo.append(
             f"joint names: {nameless[0].origin} has none. Export again with the --robot whose preset numbers "
@@ -205,41 +190,3 @@ def _apply_ours(data: Data, ours: Section, robot: Robot, result: Assembly) -> Da
             f"{ours.origin}, over {result.facts[fact]}" if fact in result.facts else ours.origin
         )
     return overrides.overlay(data, patch)
-
-
-def _check(data: Data, network: Network, origin: str) -> None:
-    """Refuse conflicts and anything that the schema refuses, also in a contract that is still open."""
-    for path, value in walk(data):
-        if isinstance(value, Conflict):
-            raise InputError(
-                f"the configs disagree on {dotted(path)}: {value.sides}. "
-                "Correct one, name the right ones with --config and --no-search, or override it with --set."
-            )
-    if isinstance(data["joints"], dict):
-        for name, joint in data["joints"].items():
-            if isinstance(joint, dict):
-                data["joints"][name] = _JOINT_NEEDS | joint
-    contract = convert(
-        map_leaves(data, lambda key, value: _STAND_INS.get(key, 1) if isinstance(value, Unknown) else value),
-        Contract,
-        origin,
-    )
-    if [model.file for model in contract.models] != [MODEL_FILE]:
-        raise InputError(f"{origin}: models: an export has one model, {MODEL_FILE}. Leave `file` as it is.")
-    for name in contract.models[0].inputs.keys() - network.inputs.keys():
-        raise InputError(f"{origin}: the model has no input '{name}'. {suggest(name, network.inputs)}")
-    for name in contract.models[0].state.keys() & data["models"][0]["inputs"].keys():
-        del data["models"][0]["inputs"][name]
-
-
-def _open_values(data: Data) -> list[str]:
-    """One line for each `Unknown`; a key that all joints lack is listed once."""
-    places: dict[tuple[tuple[Any, ...], str], list[str]] = {}
-    for path, value in walk(data):
-        if isinstance(value, Unknown):
-            general = ("joints", "*", *path[2:]) if path[0] == "joints" and len(path) > 2 else path
-            places.setdefault((general, value.need), []).append(dotted(path))
-    return [
-        f"{dotted(general) if len(keys) > 1 and len(keys) == len(data['joints']) else ', '.join(keys)}: {need}"
-        for (general, need), keys in places.items()
-    ]

@@ -16,7 +16,7 @@ from policy_runner.importers.overrides import is_ours, is_whole
 MAX_FILES = 50  # a folder with more is not one policy's
 OURS, AGENT, BASE = "policy.yaml", "agent config", "rl_sar base.yaml"
 
-_MODEL_FOLDERS = ("exported", "checkpoints", "nn")  # their configs lie one level up
+_MODEL_FOLDERS = ("exported", "policies", "checkpoints", "nn")  # their configs lie one level up
 _CONFIG_FOLDERS = (".", "params", "io_descriptors")
 _USUAL_NAMES = ("deploy", "env", "agent", "config", "base", "policy")
 
@@ -40,22 +40,8 @@ def find_configs(
             known = ", ".join([*FORMATS, AGENT, OURS])
             raise InputError(f"{path}: not a config that policy-export reads. It reads: {known}.")
         files.append(config)
-    named_kinds = {config.kind for config in files}
-    if search and not any(config.kind == OURS and is_whole(config.root) for config in files):
-        for path in _beside(source, result.notes):
-            if any(path.samefile(config.path) for config in files):
-                continue
-            try:
-                config = _recognise(path, is_agent)
-            except InputError as error:
-                if path.stem in _USUAL_NAMES and not named:
-                    raise
-                result.notes.append(f"Not read: {error}")
-                continue
-            if config is None or (config.kind == OURS and (path != source.parent / CONTRACT_FILE or named)):
-                result.notes.append(f"Not read: {path}. If it describes this policy, name it with --config.")
-            elif config.kind not in named_kinds:
-                files.append(config)
+    if search:
+        files += _search(source, files, is_agent, result.notes)
     result.ours = [config.root for config in files if config.kind == OURS]
     result.agents = [config.root for config in files if config.kind == AGENT]
     result.deployment = [_with_base(config, files, search) for config in files if config.kind in FORMATS]
@@ -64,6 +50,32 @@ def find_configs(
             f"Not read: {c.path}, without a policy's config.yaml." for c in files if c.kind == BASE
         ]
     return result
+
+
+def _search(
+    source: Path, named: list[Config], is_agent: Callable[[Data], bool], notes: list[str]
+) -> list[Config]:
+    replaced = {config.kind for config in named}
+    if any(config.kind == OURS and is_whole(config.root) for config in named):
+        replaced |= {*FORMATS, BASE}
+    found = []
+    for path in _beside(source, notes):
+        if any(path.samefile(config.path) for config in named):
+            continue
+        try:
+            config = _recognise(path, is_agent)
+        except InputError as error:
+            if path.stem in _USUAL_NAMES and not named:
+                raise
+            notes.append(f"Not read: {error}")
+            continue
+        if config is None:
+            notes.append(f"Not read: {path}, which is in no format that policy-export knows.")
+        elif config.kind == OURS and (named or path != source.parent / CONTRACT_FILE):
+            notes.append(f"Not read: {path}. It would override the other files, so name it with --config.")
+        elif config.kind not in replaced:
+            found.append(config)
+    return found
 
 
 def _with_base(config: Config, files: list[Config], search: bool) -> Config:
@@ -90,13 +102,10 @@ def _recognise(path: Path, is_agent: Callable[[Data], bool]) -> Config | None:
 
 
 def _beside(source: Path, notes: list[str]) -> list[Path]:
-    here = source if source.is_dir() else source.parent
-    above = here.parent if here.name not in ("", "..") else here / ".."
-    homes = [here]
-    if here.resolve().name in _MODEL_FOLDERS or (
-        not (here / "params").is_dir() and (above / "params").is_dir()
-    ):
-        homes.append(above)
+    homes = [source.parent]
+    while homes[-1].resolve().name in _MODEL_FOLDERS:
+        here = homes[-1]
+        homes.append(here / ".." if here.name in ("", "..") or here.is_symlink() else here.parent)
     found = []
     for folder in (home / name for home in homes for name in _CONFIG_FOLDERS):
         paths = sorted(path for path in folder.glob("[!.]*.y*ml") if path.is_file())

@@ -52,8 +52,9 @@ def read(config: Config, context: Context) -> Draft:
     actions = list(root.child("actions", optional=True).children().values())
     patterns = JointPatterns(context, _literal_names(actions))
     if not patterns.joints:
-        data["joints"] = Unknown(
-            f"{root.origin} has only name patterns. Export again with --robot and --joints."
+        draft.todo.append(
+            f"joint order: {root.origin} has only name patterns, so whatever it sets by joint is missing below. "
+            "Export again with --robot and --joints."
         )
     elif "actuators" in robot:
         data["joints"] = _joints(robot, patterns)

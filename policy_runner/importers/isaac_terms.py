@@ -56,13 +56,13 @@ def actor_terms(
     names = context.groups or [next((name for name in ("policy", "actor") if name in present), "")]
     if names == [""]:
         return Unknown(
-            f"none of the groups {', '.join(present)} is named `policy`. Pass the agent config, which says."
+            f"none of the groups {', '.join(map(str, present))} is named `policy`. Pass the agent config, which says."
         )
     terms = []
     for name in names:
         if name not in present:
             raise observations.error(
-                name, f"the actor reads this group, and it is missing. {suggest(name, present)}"
+                name, f"the actor reads this group, and it is missing. {suggest(name, map(str, present))}"
             )
         group = read_group(observations, name)
         if isinstance(group, Unknown):

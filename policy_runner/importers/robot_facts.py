@@ -32,10 +32,29 @@ def add_robot_facts(data: Data, robot: Robot, facts: dict[str, str], notes: list
             fill(joint, "joint ranges", origin, range=motor.range)
             if not motor.wheel:
                 fill(joint, "stand gains", origin, stand_kp=preset.stand_kp, stand_kd=preset.stand_kd)
-            fill(joint, "stop damping", origin, damping_kd=preset.damping_kd)
+                fill(joint, "stop damping", origin, damping_kd=preset.damping_kd)
             fill(joint, "lying pose", origin, lie=motor.lie)
+    notes += _doubts(joints, robot)
+
+
+def _doubts(joints: dict[str, Data], robot: Robot) -> list[str]:
+    notes = []
+    if outside := [
+        name for name, joint in joints.items() if _is_outside(joint["default"], joint.get("range"))
+    ]:
+        notes.append(
+            f"The default pose is outside the range of {', '.join(outside)}. Is the joint order right?"
+        )
     if joints and not any(joint.get("range") for joint in joints.values()):
         notes.append("No joint has a range, so no guard watches their limits. Pass --robot to add them.")
     absent = [name for name in robot.joint_names if not joints.keys() & robot.spellings(name)]
     if absent and len(absent) < len(robot.joint_names):
         notes.append(f"The bundle neither drives nor holds these joints of the robot: {', '.join(absent)}.")
+    return notes
+
+
+def _is_outside(position: object, bounds: object) -> bool:
+    match position, bounds:
+        case float() | int() as value, [float() | int() as low, float() | int() as high]:
+            return not low <= value <= high
+    return False

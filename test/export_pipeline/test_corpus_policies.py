@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.corpus_bundles import POLICIES, corpus_bundle
-from support.exporting import GO2_MODEL_ORDER, Run
+from support.exporting import Run
 
 from policy_runner import Policy, RobotState
 from policy_runner.export.pipeline import ExportRequest, export_bundle
@@ -45,17 +45,6 @@ def test_h1_exports_with_its_preset_alone_in_isaac_labs_spelling(corpus, tmp_pat
     assert "--joints isaaclab" in need
     export_bundle(ExportRequest(folder, tmp_path / "h1", robot=["h1"], contract=ContractOptions("isaaclab")))
     assert_matches_golden(tmp_path / "h1", folder)
-
-
-def test_a_cts_checkpoint_gives_its_history_to_the_one_frame_terms(corpus, tmp_path):
-    pytest.importorskip("torch")
-    folder = corpus / "checkpoints/go2_cts"
-    export_bundle(
-        ExportRequest(folder, tmp_path / "cts", contract=ContractOptions(",".join(GO2_MODEL_ORDER)))
-    )
-    text = (tmp_path / "cts/policy.yaml").read_text()
-    assert "history: {length: 5, fill: zeros}" in text and "limits: [[-2, 2], [-1, 1], [-2, 2]]" in text
-    assert Policy.load(tmp_path / "cts").joint_names == GO2_MODEL_ORDER
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,15 @@ def test_a_whole_policy_yaml_needs_no_other_file_and_a_bundle_exports_to_itself(
     assert run.contract == contract()
 
 
+def test_a_hand_written_contract_gets_the_action_clip_of_training_unless_it_has_its_own(tmp_path):
+    run = Run(tmp_path, FRAME_WIDTH, 3, agent={"algorithm": {"class_name": "PPO"}, "clip_actions": 5.0})
+    mine = [run.write("mine.yaml", contract())]
+    run.export(configs=mine)
+    assert run.contract["actions"][0]["raw_clip"] == [-5, 5]
+    run.export(configs=mine, settings=["actions.0.raw_clip=null"])
+    assert "raw_clip" not in run.contract["actions"][0]
+
+
 def test_an_incomplete_bundle_refuses_to_run_until_its_placeholders_are_filled(tmp_path):
     run = Run(tmp_path, FRAME_WIDTH, 3)
     keys = [need.partition(":")[0] for need in run.export(joints=JOINTS, rate=50.0).todo]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import yaml
 from support.exporting import Run, write_urdf
 
 from policy_runner.core.errors import InputError
@@ -181,6 +182,27 @@ def test_names_that_the_patterns_miss_are_refused_and_never_get_a_pose_of_zero(t
 def test_isaaclab_order_needs_a_preset_that_has_one(tmp_path):
     with pytest.raises(InputError, match="go2 has no confirmed Isaac Lab order"):
         Run(tmp_path, 5, 4, env=env()).export("go2", "isaaclab")
+
+
+def test_deploy_yaml_gives_the_order_that_env_yaml_lacks_and_must_agree_with_it(tmp_path):
+    preset = tmp_path / "preset.yaml"
+    preset.write_text(
+        yaml.dump({"name": "toy", "joints": {name: {"slot": 4 - i} for i, name in enumerate(ORDER)}})
+    )
+    deploy = {
+        **{"joint_ids_map": [4, 3, 2, 1, 0], "step_dt": 0.02, "default_joint_pos": [0, 0, 0.7, 0.7, 0]},
+        **{"stiffness": [5, 90, 90, 80, 80], "damping": [1, 2, 2, 2, 2]},
+        "actions": {
+            "JointPositionAction": {"joint_ids": [0, 1, 2, 3], "scale": [0.5] * 4, "offset": [0, 0, 0.7, 0.7]}
+        },
+        "observations": {"joint_pos_rel": {"params": {}, "scale": [0.333] * 5}},
+    }
+    run = Run(tmp_path, 5, 4, deploy=deploy, env=env({"q": term("joint_pos_rel", scale=1 / 3)}))
+    assert run.export(preset).complete and list(run.contract["joints"]) == ORDER
+    assert run.observation["terms"] == [{"term": "joint_pos_rel", "scale": 1 / 3}]
+    run.write("env.yaml", env({"q": term("joint_pos", scale=1 / 3)}))
+    with pytest.raises(InputError, match=r"env\.yaml says joint_pos, but .*deploy\.yaml says joint_pos_rel"):
+        run.export(preset)
 
 
 def descriptors(gain=10.0):

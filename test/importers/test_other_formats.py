@@ -134,6 +134,12 @@ def test_the_alphabetical_joints_of_the_training_file_are_no_order(tmp_path):
     assert [joint["default"] for joint in run.contract["joints"].values()] == POSE
 
 
+def test_a_joint_order_that_puts_the_pose_out_of_range_is_questioned(tmp_path):
+    run = Run(tmp_path, 45, 12, mujoco=MUJOCO)
+    assert run.export("go2", GO2_MODEL_ORDER).notes == []
+    assert "Is the joint order right?" in run.export("go2", sorted(GO2_MOTORS)).notes[0]
+
+
 def test_command_limits_are_the_end_of_the_curriculum_and_not_the_sticks_reach(tmp_path):
     run = Run(tmp_path, 45, 12, hardware=HARDWARE | {"max_cmd": [1, 1, 3]}, config=training())
     run.export()
@@ -157,7 +163,7 @@ def test_the_gait_clock_is_filled_in_and_reported_and_arms_are_held(tmp_path):
     assert run.first_step(zeros, zeros)["position"]["left_shoulder_pitch_joint"] == 0.2
 
     legs = {name: joint.range for name, joint in list(load_preset("g1").joints.items())[:12]}
-    (note,) = run.export(write_urdf(tmp_path / "legs.urdf", legs)).notes
+    note = run.export(write_urdf(tmp_path / "legs.urdf", legs)).notes[0]
     assert "Left out 2 joints" in note and list(run.contract["joints"]) == list(legs)
 
 
