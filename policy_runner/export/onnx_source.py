@@ -65,7 +65,8 @@ class OnnxCopy:
             float(np.abs(got[name] - values.astype(float)).max()) for name, values in expected.items()
         )
         test = SelfTest(inputs, expected, dict.fromkeys(expected, self.tolerance))
-        return ConvertedModel("ONNX model", self.architecture, test, error)
+        notes = ["--activation is not used: an ONNX model holds its own."] if self.options.activation else []
+        return ConvertedModel("ONNX model", self.architecture, test, error, notes=notes)
 
     def _check_batch(self, written: OnnxModel, inputs: Tensors, expected: Tensors) -> None:
         """Rows that are run together must give what each gave alone."""
@@ -93,7 +94,6 @@ def copy_onnx(source: Path, options: ModelOptions, input_name: str | None, folde
         "--state-dict": options.state_dict,
         "--normalizer": options.normalizer,
         "--rllib-sequences": options.rllib_sequences,
-        "--activation": options.activation,
     }
     for flag in filter(extras.get, extras):
         raise InputError(f"{flag}: needs a checkpoint, and {source} is an ONNX model. Leave the option out.")

@@ -7,11 +7,12 @@ from pathlib import Path
 from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE
 from policy_runner.bundle.selftest import save_selftests
 from policy_runner.bundle.writer import contract_text
-from policy_runner.core.errors import InputError, PolicyRunnerError, require
+from policy_runner.core.errors import InputError, PolicyRunnerError
 from policy_runner.core.files import atomic_folder, check_readable
 from policy_runner.export import onnx_file
 from policy_runner.export.checkpoints.agent_config import is_agent_config
 from policy_runner.export.checkpoints.file_kind import file_kind
+from policy_runner.export.convert import convert_network
 from policy_runner.export.converted import ConvertedModel, ModelOptions
 from policy_runner.export.final_check import check_bundle, sensors_of_terms
 from policy_runner.export.locate import pick_source
@@ -66,7 +67,9 @@ def export_bundle(request: ExportRequest) -> ExportReport:
     """Write the bundle whole, or raise and leave nothing. An open contract is no error: see `todo`."""
     source = pick_source(request.source)
     robot = load_robot(request.robot)
-    configs = find_configs(source, request.configs, is_agent_config, request.search)
+    # A pickle holds a normaliser's statistics, which are the checkpoint reader's business.
+    texts = [path for path in request.configs if file_kind(source) == "onnx" or file_kind(path) != "pickle"]
+    configs = find_configs(source, texts, is_agent_config, request.search)
     _check_output(request, source)
     with atomic_folder(request.output, overwrite=request.force) as folder:
         try:
@@ -130,9 +133,6 @@ def _from_onnx(job: _Job) -> tuple[ConvertedModel, Assembly]:
 
 def _from_torch(job: _Job) -> tuple[ConvertedModel, Assembly]:
     request = job.request
-    require("torch", "export")
-    from policy_runner.export.convert import convert_network
-
     options = replace(request.model, input_name=request.input_name or request.model.input_name)
     model = convert_network(job.source, list(request.configs), options, job.folder)
     network = describe_network(job.folder / MODEL_FILE, is_foreign=False)

@@ -1,5 +1,8 @@
 """Networks from torch files, joined with a contract."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.bundles import FRAME_WIDTH, JOINTS, contract, random_states
@@ -32,6 +35,13 @@ def test_a_checkpoint_with_a_hand_written_contract_acts_as_its_network(tmp_path)
     )
     assert list(targets.values()) == pytest.approx(list(pose.values()) + 0.25 * action, abs=1e-5)
     assert (run.bundle / "policy.pt").is_file()
+
+
+def test_a_normalisers_pickle_can_be_named_as_a_config(corpus, tmp_path):
+    folder, run = corpus / "checkpoints/sb3_ppo_vecnormalize", Run(tmp_path, 1, 1)
+    run.source = Path(shutil.copy(folder / "model.zip", run.folder))
+    (statistics,) = folder.glob("*.pkl")
+    assert any(str(statistics) in origin for origin in run.export(configs=[statistics]).facts.values())
 
 
 @pytest.fixture

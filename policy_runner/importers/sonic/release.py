@@ -1,0 +1,52 @@
+"""The files of a release, and what ships with this package in place of what they lack."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from policy_runner.bundle.folder import CONTRACT_FILE
+from policy_runner.core.files import DATA_DIR
+from policy_runner.core.yaml_reader import read_yaml
+
+ENCODER, DECODER, CONFIG = "model_encoder.onnx", "model_decoder.onnx", "observation_config.yaml"
+
+
+def batch_name(file: str) -> str:
+    return file.replace(".onnx", "_batch.onnx")
+
+
+def is_release(path: Path) -> bool:
+    """A folder with a `policy.yaml` is a bundle, whatever else it holds."""
+    files = (ENCODER, DECODER, CONFIG)
+    return any((path / name).exists() for name in files) and not (path / CONTRACT_FILE).exists()
+
+
+@cache
+def constants() -> dict[str, Any]:
+    return read_yaml(DATA_DIR / "sonic.yaml")
+
+
+def mixed_files(folder: Path) -> list[str]:
+    """A warning if the files are known to come from different releases. Their shapes would not show it."""
+    sources = {}
+    for file in (ENCODER, DECODER, CONFIG):
+        digest = _sha256(folder / file) if (folder / file).is_file() else ""
+        for release, prefixes in constants()["releases"].items():
+            if digest.startswith(prefixes[file]):
+                sources[file] = release
+    if len(set(sources.values())) < 2:
+        return []
+    listed = ", ".join(f"{file} is from {release}" for file, release in sources.items())
+    return [
+        f"{folder}: mixed releases: {listed}. Each release has its own tokens, so the actions will be wrong. "
+        "Download all three files from one release."
+    ]
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
