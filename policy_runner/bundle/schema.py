@@ -103,6 +103,10 @@ class Model(Record, frozen=True):
         dict[str, str],
         doc("Recurrent state, as input name: output name. `X_in`/`X_out` and `state_in_N` need no entry."),
     ] = {}
+    quantised: Annotated[
+        dict[str, Positive],
+        doc("Outputs that come in steps, as name: step. The checks at load allow a rare flip by one step."),
+    ] = {}
 
 
 class Action(Record, frozen=True):

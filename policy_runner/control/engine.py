@@ -8,12 +8,14 @@ from policy_runner.bundle.folder import Bundle
 from policy_runner.bundle.selftest import SELFTEST_FILE, load_selftests
 from policy_runner.control.actions import ActionMap
 from policy_runner.control.chunks import ChunkPlayer, InferenceJob
+from policy_runner.control.clips import load_player
 from policy_runner.control.stage import Stage
 from policy_runner.core.errors import CheckError, InputError, suggest
 from policy_runner.core.state import Array, JointCommand, Needs, Snapshot
 from policy_runner.core.values import SQUARED_LIMIT, worst_index
+from policy_runner.inference.providers import CPU
 from policy_runner.inference.runtime import Runtime
-from policy_runner.inference.selfcheck import run_selftest
+from policy_runner.inference.selfcheck import check_against_cpu, run_selftest
 from policy_runner.observation.signals import Signals
 
 _SENSORS = ("joint_velocity", "orientation", "angular_velocity", "linear_velocity")
@@ -30,6 +32,7 @@ class Engine:
         self.period = 1.0 / contract.rate
         self.actions = ActionMap(bundle)
         self.signals = Signals(contract, self.actions.size)
+        self.signals.reference = load_player(bundle)
         self.stages = [Stage(bundle, index, self.signals, runtime) for index in range(len(contract.models))]
         *self._earlier, self._last = self.stages
         self.needs = self._collect_needs()
@@ -196,12 +199,15 @@ class Engine:
 
     def _run_selftests(self) -> bool:
         tests = load_selftests(self.bundle.folder)
-        models = {stage.file: stage.model for stage in self.stages}
+        stages = {stage.file: stage for stage in self.stages}
         for file, test in tests.items():
-            if file not in models:
+            if file not in stages:
                 raise InputError(
                     f"{self.bundle.folder / SELFTEST_FILE}: it tests '{file}', which the bundle does not list. "
                     "Export the bundle again."
                 )
-            run_selftest(models[file], test)
+            run_selftest(stages[file].model, test, stages[file].quantised)
+        for stage in self.stages:
+            if stage.file not in tests and stage.model.provider != CPU:
+                check_against_cpu(stage.model, stage.quantised)
         return bool(tests)

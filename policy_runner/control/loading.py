@@ -4,9 +4,11 @@ import logging
 import statistics
 from pathlib import Path
 
-from policy_runner.bundle.folder import load_bundle
+from policy_runner.bundle.folder import Bundle, load_bundle
 from policy_runner.control.engine import Engine
+from policy_runner.control.sonic.release import open_release
 from policy_runner.core.errors import InputError
+from policy_runner.importers.sonic.release import is_release
 from policy_runner.inference.runtime import Runtime
 from policy_runner.inference.threads import (
     candidate_threads,
@@ -21,11 +23,21 @@ log = logging.getLogger(__name__)
 _TIMING_SECONDS = 0.4
 
 
+def open_bundle(path: str | Path) -> Bundle:
+    """A bundle, or a SONIC release folder as one."""
+    if not is_release(folder := Path(path).expanduser()):
+        return load_bundle(path)
+    release = open_release(folder)
+    for warning in release.warnings:
+        log.warning("%s", warning)
+    return release
+
+
 def load_engine(
     path: str | Path, threads: int | str = 0, provider: str = "cpu", *, allow_fallback: bool = False
 ) -> Engine:
     """`threads` is a count, 0 to go by the models' size, or "auto" to time the candidates."""
-    bundle = load_bundle(path)
+    bundle = open_bundle(path)
     if threads == "auto":
         timings = {
             n: time_inference(Engine(bundle, Runtime(n, provider, allow_fallback)))

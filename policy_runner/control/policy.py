@@ -1,5 +1,6 @@
 """The bare policy, for Python programs."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,13 @@ from numpy.typing import ArrayLike
 from policy_runner.control.engine import Engine
 from policy_runner.control.loading import load_engine
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import Array, JointCommand, Needs, RobotState, Snapshot
+from policy_runner.core.state import Array, Event, JointCommand, Needs, RobotState, Snapshot
+from policy_runner.observation.references.stream import STREAMS, stream_event
+
+log = logging.getLogger(__name__)
 
 _NO_INPUTS: Mapping[str, Array] = {}
+_REQUESTS = ("play", "pause", "select", "mode")
 
 
 class Policy:
@@ -20,14 +25,27 @@ class Policy:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._reference = engine.signals.reference
         self._joints = len(engine.joint_names)
         idle = engine.bundle.contract.command.idle
         self._idle = idle or ([0.0] * 3 if engine.needs.command == "velocity" else None)
 
     @classmethod
-    def load(cls, path: str | Path, *, threads: int | str = 0, provider: str = "cpu") -> "Policy":
-        """Load a bundle, check it and replay its self-test. The options are those of the node."""
-        return cls(load_engine(path, threads, provider))
+    def load(
+        cls,
+        path: str | Path,
+        *,
+        threads: int | str = 0,
+        provider: str = "cpu",
+        provider_fallback: bool = False,
+    ) -> "Policy":
+        """Load a bundle or a SONIC release, check it and replay its self-test. The options are those of the node."""
+        return cls(load_engine(path, threads, provider, allow_fallback=provider_fallback))
+
+    @property
+    def provider(self) -> str:
+        """The execution provider that the model really got, by onnxruntime's name for it."""
+        return self._engine.stages[-1].model.provider
 
     @property
     def joint_names(self) -> list[str]:
@@ -58,6 +76,7 @@ class Policy:
         """Advance one period. The result is the caller's to keep.
 
         `command` is (vx, vy, wz) in m/s and rad/s, or the bundle's free-form vector; None is the idle command.
+        A policy that takes streams also finds them in `inputs`, under their topics' names, such as `token`.
         A missing, misshapen or non-finite value raises ValueError.
         """
         needs = self._engine.needs
@@ -71,7 +90,23 @@ class Policy:
             self._inputs(inputs, needs) if inputs else _NO_INPUTS,
         )
         assert out is not None  # only the node runs models in the background
+        if self._reference:
+            for warning in self._reference.take_warnings():
+                log.warning("%s", warning)
         return out
+
+    def request(self, action: str, name: str = "", *, force: bool = False) -> str:
+        """Steer the reference motion as the node's services do, and return their answer.
+
+        `action` is play, pause, select or mode, and `name` the clip or the mode. In mid-clip each waits for the
+        clip's end, unless it is forced.
+        """
+        if not self._reference:
+            raise InputError("this policy follows no reference motion.")
+        if action not in _REQUESTS:
+            raise InputError(f"'{action}' is no request. {suggest(action, _REQUESTS)}")
+        kind = "cue" if action == "play" and not self._engine.signals.step else action
+        return self._reference.request(Event(kind, text=name, value=float(force)))
 
     def save_state(self) -> Snapshot:
         """All that `reset` forgets, as a copy that `restore_state` takes."""
@@ -92,12 +127,16 @@ class Policy:
         return self._idle
 
     def _inputs(self, inputs: Mapping[str, ArrayLike], needs: Needs) -> Mapping[str, Array]:
-        for name in inputs:
-            if name not in needs.inputs:
-                raise InputError(f"this policy has no input '{name}'. {suggest(name, needs.inputs)}")
-        return {
-            name: _vector(value, needs.inputs[name], f"inputs['{name}']") for name, value in inputs.items()
-        }
+        vectors = {}
+        for name, value in inputs.items():
+            if name in needs.inputs:
+                vectors[name] = _vector(value, needs.inputs[name], f"inputs['{name}']")
+            elif self._reference and name in STREAMS:
+                self._reference.request(stream_event(name, value))
+            else:
+                known = [*needs.inputs, *(STREAMS if self._reference else ())]
+                raise InputError(f"this policy has no input '{name}'. {suggest(name, known)}")
+        return vectors
 
 
 def _vector(value: Any, size: int, name: str) -> Array:

@@ -5,7 +5,9 @@ from policy_runner.core.errors import suggest
 from policy_runner.core.state import Snapshot
 from policy_runner.inference.model import OnnxModel
 from policy_runner.inference.runtime import Runtime
+from policy_runner.inference.selector import Selector
 from policy_runner.observation.observer import Observer
+from policy_runner.observation.references.terms import Mode
 from policy_runner.observation.signals import Signals
 
 
@@ -39,6 +41,21 @@ class Stage:
             (observer, self.model.inputs[name].reshape(-1)) for name, observer in self.observers.items()
         ]
         signals.model_outputs.update(self.model.outputs)
+        self.quantised = spec.quantised
+        for name in spec.quantised.keys() - self.model.outputs.keys():
+            raise bundle.error(
+                f"models.{index}.quantised",
+                f"{spec.file} has no output '{name}'. {suggest(name, self.model.outputs)}",
+            )
+        if selector := self._find_selector():
+            self.model.split(selector)
+
+    def _find_selector(self) -> Selector | None:
+        for name, observer in self.observers.items():
+            for index, term in enumerate(observer.terms):
+                if isinstance(term, Mode) and len(term.numbers) > 1:
+                    return Selector(name, observer.slot_of(index), list(term.numbers.values()))
+        return None
 
     def observe(self) -> None:
         """Advance the histories, and leave this tick's observation in the model's inputs."""

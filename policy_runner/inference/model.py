@@ -1,5 +1,6 @@
 """One ONNX model with its buffers allocated and bound once, and its recurrent state."""
 
+import logging
 import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,11 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from policy_runner.core.errors import InputError, one_line, suggest
+from policy_runner.core.errors import CheckError, InputError, one_line, suggest
 from policy_runner.core.state import Snapshot
+from policy_runner.inference.binding import Run, Tensors, agree, bind
+from policy_runner.inference.providers import NAMES
 from policy_runner.inference.runtime import Runtime, open_session
+from policy_runner.inference.selector import Selector
 
-Tensors = dict[str, NDArray[Any]]
+log = logging.getLogger(__name__)
 
 _DTYPES = {
     "tensor(float)": np.float32,
@@ -57,13 +61,9 @@ class OnnxModel:
             self.inputs[_SEQUENCE_LENGTHS][...] = 1
         self.outputs: Tensors = {name: np.array(value) for name, value in self.evaluate(self.inputs).items()}
         self._feedback = [self._feedback_pair(name, output) for name, output in self.state.items()]
-        self._binding = self.session.io_binding()
-        for bind, tensors in (
-            (self._binding.bind_input, self.inputs),
-            (self._binding.bind_output, self.outputs),
-        ):
-            for name, array in tensors.items():
-                bind(name, "cpu", 0, array.dtype.type, list(array.shape), array.ctypes.data)
+        self.selector: Selector | None = None
+        self.branches: dict[float, Run] = {}
+        self.run = bind(self.session, path, runtime, self.inputs, self.outputs)
         self.run()  # the first bound run plans its memory
 
     @property
@@ -71,8 +71,38 @@ class OnnxModel:
         """The execution provider that the session really got."""
         return self.session.get_providers()[0]
 
-    def run(self) -> None:
-        self.session.run_with_iobinding(self._binding)
+    def split(self, selector: Selector) -> None:
+        """From now on, run only the branch that `selector` picks. Where that cannot be verified, run them all."""
+        self.selector = selector
+        whole, slot = self.run, selector.slot
+        values = self.inputs[selector.input].reshape(-1)
+        try:
+            self.branches = branches = self._verified_branches(selector)
+        except Exception as error:  # an unusual graph costs speed, never the start
+            log.warning("%s: running all of its branches: %s", self.path, one_line(error)[-300:])
+            return
+        self.run = lambda: branches.get(values.item(slot), whole)()
+
+    def _verified_branches(self, selector: Selector) -> dict[float, Run]:
+        from policy_runner.inference.branches import cut_branches  # imports onnx
+
+        # A branch runs on the caller's thread, which leaves the last model with the only thread pool.
+        runtime = Runtime(1, next(short for short, name in NAMES.items() if name == self.provider))
+        branches = {}
+        for value, content in cut_branches(self.path, self.inputs, selector).items():
+            run = bind(open_session(self.path, runtime, content), content, runtime, self.inputs, self.outputs)
+            if not agree(self._with(value, self.run), self._with(value, run), self.inputs, self.outputs, 12):
+                raise CheckError(f"the branch for {value:g} alone gives other results")
+            branches[value] = run
+        return branches
+
+    def _with(self, value: float, run: Run) -> Run:
+        def selected() -> None:
+            assert self.selector is not None
+            self.selector.write(self.inputs, value)
+            run()
+
+        return selected
 
     def evaluate(self, inputs: Tensors) -> Tensors:
         """Run on the caller's arrays and touch no buffer. Safe from any thread."""

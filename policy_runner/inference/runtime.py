@@ -1,5 +1,6 @@
 """Opening a model in onnxruntime, tuned for one small call each control period."""
 
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,9 @@ from typing import Any
 
 from policy_runner.core.errors import InputError, InstallError, one_line
 from policy_runner.core.files import check_readable
+from policy_runner.inference import providers
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,50 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-def open_session(path: Path, runtime: Runtime) -> Any:
-    """An `onnxruntime.InferenceSession`, or one line on why there is none."""
+def open_session(path: Path, runtime: Runtime, content: bytes | None = None) -> Any:
+    """An `onnxruntime.InferenceSession`, or one line on why there is none. `content` stands in for the file."""
     ort = import_onnxruntime()
     check_readable(path)
-    if runtime.provider != "cpu":
-        raise InputError(f"provider: '{runtime.provider}' is not one of the choices. Known: cpu.")
+    model = content or path
+    choices = providers.candidates(runtime.provider, runtime.allow_fallback)
+    refusals = []
+    for provider in (choice for choice in choices if choice != "cpu"):
+        try:
+            session = open_gpu_session(model, runtime, provider)
+            break
+        except InstallError as error:
+            refusals.append(str(error))
+    else:
+        try:  # also before a refusal: a broken model is not the GPU's fault
+            session = _create(ort, model, runtime, [providers.CPU])
+        except Exception as error:
+            raise InputError(f"{path}: {_explain(path, one_line(error), ort.__version__)}") from None
+        if "cpu" not in choices:
+            raise InstallError(f"{refusals[0]} Or choose the provider `cpu` or `auto`, or allow a fallback.")
+    if refusals:
+        level = logging.INFO if runtime.provider == "auto" else logging.WARNING
+        log.log(level, "%s %s runs on %s.", refusals[0], path.name, session.get_providers()[0])
+    return session
+
+
+def open_gpu_session(model: Path | bytes, runtime: Runtime, provider: str, graphs: bool = False) -> Any:
+    """Raises InstallError unless the session really got `provider`: onnxruntime alone would take the CPU."""
+    ort = import_onnxruntime()
+    if not (cause := providers.prepare(ort, provider)):
+        try:
+            session = _create(
+                ort, model, runtime, providers.provider_list(ort.__version__, provider, model, graphs)
+            )
+        except Exception as error:
+            cause = f"{one_line(error)[-300:]} Check that `nvidia-smi` lists a GPU"
+        else:
+            if (got := session.get_providers()[0]) == providers.NAMES[provider]:
+                return session
+            cause = f"onnxruntime gave {got} in its place. Check that `nvidia-smi` lists a GPU"
+    raise InstallError(f"provider: {provider} does not start: {cause}.")
+
+
+def _create(ort: Any, model: Path | bytes, runtime: Runtime, provider_list: list[Any]) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = runtime.threads
     options.inter_op_num_threads = 1
@@ -42,10 +84,10 @@ def open_session(path: Path, runtime: Runtime) -> Any:
     # Spinning threads would burn a core between ticks.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
-    try:
-        return ort.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise InputError(f"{path}: {_explain(path, one_line(error), ort.__version__)}") from None
+    source = model if isinstance(model, bytes) else str(model)
+    session = ort.InferenceSession(source, options, providers=provider_list, enable_fallback=0)
+    session.disable_fallback()  # or a failed run would move the model to the CPU unasked
+    return session
 
 
 def _explain(path: Path, message: str, version: str) -> str:

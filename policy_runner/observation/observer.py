@@ -66,6 +66,12 @@ class Observer:
             np.minimum(frame, self._high, out=frame)
         self.history.push(frame)
 
+    def slot_of(self, term: int) -> int:
+        """Where the newest value of that term begins in the model's input."""
+        blocks = self.history.blocks
+        newest = blocks.index((term, min(self.histories[term].ages)))
+        return sum(self.terms[index].size for index, _ in blocks[:newest])
+
     def describe_widths(self) -> str:
         return ", ".join(
             f"{spec.term} {term.size}"
@@ -91,6 +97,8 @@ def _transform(setup: TermSetup, term: ObservationTerm) -> Array:
     """[4, size]: offset, scale, low and high, such that the result is clip((value - offset) * scale)."""
     spec, bundle = setup.spec, setup.bundle
     joints = (spec.joints or list(bundle.contract.joints)) if term.per_joint else None
+    if joints:
+        joints = joints * (term.size // len(joints))  # a reference term may hold several frames
     offset = expand_numbers(bundle, f"{setup.key}.offset", spec.offset, term.size, joints)
     scale = expand_numbers(bundle, f"{setup.key}.scale", spec.scale, term.size, joints)
     if isinstance(term, SignalTerm):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from policy_runner.core.errors import InstallError, one_line, suggest
 from policy_runner.observation import basic_terms as basic
+from policy_runner.observation.references import terms as reference
 from policy_runner.observation.term import ObservationTerm, TermSetup
 
 ENTRY_POINT_GROUP = "policy_runner.terms"
@@ -23,6 +24,17 @@ TERMS: dict[str, Callable[[TermSetup], ObservationTerm]] = {
     "constant": basic.Constant,
     "input": basic.extra_input,
     "model_output": basic.ModelOutput,
+    "reference_joint_pos": reference.JointPositions,
+    "reference_joint_vel": reference.JointVelocities,
+    "reference_orientation": reference.Orientation,
+    "reference_height": reference.Height,
+    "reference_points": reference.Points,
+    "reference_point_rotations": reference.PointRotations,
+    "reference_smpl": reference.SmplPoints,
+    "reference_mode": reference.Mode,
+    "reference_frame": reference.FrameNumber,
+    "reference_phase": reference.Phase,
+    "token": reference.Token,
 }
 
 

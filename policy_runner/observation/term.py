@@ -47,7 +47,7 @@ class ObservationTerm:
 
     size: int
     needs: Sequence[str] = ()
-    per_joint = False  # one value for each of the term's `joints`
+    per_joint = False  # one value for each of the term's `joints`, in each of its frames
 
     def __init__(self, setup: TermSetup) -> None:
         pass

@@ -67,7 +67,9 @@ def parse_block(name: str, token_size: int, where: str) -> Block:
     if name == TOKEN and token_size:
         return Block(name, token_size, [{"term": "token"}])
     if name in _MODE_SIZES:
-        return Block(name, _MODE_SIZES[name], [{"term": "reference_mode", "params": {"size": _MODE_SIZES[name]}}])
+        return Block(
+            name, _MODE_SIZES[name], [{"term": "reference_mode", "params": {"size": _MODE_SIZES[name]}}]
+        )
     if name in _TRAINING_NAMES:
         parts = [parse_block(part, 0, where) for part in _TRAINING_NAMES[name]]
         return Block(name, sum(part.size for part in parts), [term for part in parts for term in part.terms])

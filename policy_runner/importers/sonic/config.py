@@ -86,7 +86,9 @@ def _check_modes(config: SonicConfig) -> None:
     for mode in modes:
         for name in mode.required_observations:
             if name not in names:
-                raise InputError(f"{where}: {mode.name} requires '{name}', which is not enabled. {suggest(name, names)}")
+                raise InputError(
+                    f"{where}: {mode.name} requires '{name}', which is not enabled. {suggest(name, names)}"
+                )
 
 
 def slices(blocks: Sequence[Block]) -> dict[str, slice]:

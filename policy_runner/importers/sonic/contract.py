@@ -30,7 +30,9 @@ def contract_data(config: SonicConfig, ports: Mapping[str, Ports], clips: Mappin
         encoder = ports[ENCODER]
         next(term for term in decoder if term["term"] == "token")["params"] = {"name": encoder.output}
         inputs = {encoder.input: {"terms": _terms(config.encoder, config)}}
-        models.insert(0, {"file": ENCODER, "inputs": inputs, "quantised": {encoder.output: facts["token_step"]}})
+        models.insert(
+            0, {"file": ENCODER, "inputs": inputs, "quantised": {encoder.output: facts["token_step"]}}
+        )
     joints = {
         name: {
             **{key: joint[key] for key in ("default", "kp", "kd")},
