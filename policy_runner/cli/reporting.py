@@ -1,6 +1,7 @@
 """What every command shares: exit codes, errors without tracebacks, and `--json`."""
 
 import json
+import logging
 import math
 import os
 import sys
@@ -53,6 +54,8 @@ def _plain(value: Any) -> Any:
 
 def run(app: typer.Typer) -> NoReturn:
     """Run a command and exit: 0, 1 for a failed check, 2 for bad input, 3 for a fault of ours."""
+    logging.addLevelName(logging.WARNING, "warning")
+    logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         sys.exit(app(standalone_mode=False) or 0)
     except PolicyRunnerError as error:

@@ -1,0 +1,125 @@
+"""`policy-runner inspect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from policy_runner.cli.reporting import JsonFlag, console, new_table, print_json
+from policy_runner.control.engine import Engine
+from policy_runner.control.layout import input_blocks
+from policy_runner.control.loading import load_engine
+from policy_runner.observation.observer import Observer
+
+_MOST_NUMBERS = 6
+
+
+def inspect(
+    bundle: Annotated[Path, typer.Argument(help="The bundle's folder.")], as_json: JsonFlag = False
+) -> None:
+    """Check a bundle, and show which slots hold what."""
+    summary = _summarise(load_engine(bundle))
+    if as_json:
+        return print_json(summary)
+    tested = "self-test passed" if summary["self_tested"] else "no self-test"
+    console.print(f"{bundle}: {summary['rate']:g} Hz, {len(summary['joints'])} joints, {tested}")
+    console.print(f"Reads: {', '.join(summary['reads'])}")
+    if summary["command_limits"]:
+        console.print(f"Command limits: {', '.join(map(_cell, summary['command_limits']))}")
+    for model in summary["models"]:
+        for name, blocks in model["inputs"].items():
+            _print_table(f"{model['file']}: input '{name}'", blocks)
+        console.print(
+            f"\nOutputs: {', '.join(f'{name} {shape}' for name, shape in model['outputs'].items())}"
+        )
+        if model["state"]:
+            console.print(
+                f"Fed back: {', '.join(f'{out} to {name}' for name, out in model['state'].items())}"
+            )
+    _print_table(f"Action '{summary['action_output']}'", summary["actions"])
+    _print_table("Joints", summary["joints"])
+
+
+def _summarise(engine: Engine) -> dict[str, Any]:
+    contract, needs, actions = engine.bundle.contract, engine.needs, engine.actions
+    sensors = ("joint_velocity", "orientation", "angular_velocity", "linear_velocity")
+    driven = {joint for _, joint in actions.targets}
+    return {
+        "format": contract.format,
+        "rate": contract.rate,
+        "robot": contract.robot,
+        "self_tested": engine.self_tested,
+        "joint_names": engine.joint_names,
+        "reads": [
+            "joint_position",
+            *(sensor for sensor in sensors if getattr(needs, sensor)),
+            *([f"{needs.command} command"] if needs.command else []),
+            *needs.inputs,
+        ],
+        "command_limits": contract.command.limits,
+        "models": [
+            {
+                "file": stage.file,
+                "inputs": {name: _slots(observer) for name, observer in stage.observers.items()},
+                "outputs": {name: list(array.shape) for name, array in stage.model.outputs.items()},
+                "state": stage.model.state,
+            }
+            for stage in engine.stages
+        ],
+        "action_output": engine.action_output,
+        "chunk_length": engine.chunk_length,
+        "actions": [
+            {
+                "slot": slot,
+                "joint": joint,
+                "target": kind,
+                "scale": actions.scale[slot],
+                "offset": actions.offset[slot],
+            }
+            for slot, (kind, joint) in enumerate(actions.targets)
+        ],
+        "joints": [
+            {"joint": name, "role": "driven" if name in driven else "held", **msgspec.to_builtins(joint)}
+            for name, joint in contract.joints.items()
+        ],
+    }
+
+
+def _slots(observer: Observer) -> list[dict[str, Any]]:
+    rows = []
+    for block in input_blocks(observer):
+        spec, history = observer.specs[block.term], observer.histories[block.term]
+        rows.append(
+            {
+                "slots": f"{block.start}:{block.stop}",
+                "term": spec.term,
+                "width": observer.terms[block.term].size,
+                "ages": block.ages,
+                "fill": ("zeros" if history.zero_filled else "first_frame") if any(history.ages) else None,
+                "offset": spec.offset or None,
+                "scale": spec.scale,
+                "clip": spec.clip,
+                "params": spec.params or None,
+                "joints": spec.joints,
+            }
+        )
+    return rows
+
+
+def _print_table(title: str, rows: list[dict[str, Any]]) -> None:
+    columns = list(dict.fromkeys(key for row in rows for key, value in row.items() if value is not None))
+    table = new_table(title, *columns)
+    for row in rows:
+        table.add_row(*(_cell(row.get(column)) for column in columns))
+    console.print()
+    console.print(table)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return _cell([f"{key}={_cell(item)}" for key, item in value.items()])
+    if isinstance(value, list | tuple):
+        cells = [_cell(item) for item in value]
+        return f"[{' '.join(cells if len(cells) <= _MOST_NUMBERS else [*cells[:2], '...', cells[-1]])}]"
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

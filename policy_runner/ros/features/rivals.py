@@ -1,0 +1,43 @@
+"""Other publishers on our command topic."""
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+from policy_runner.core.state import Event
+from policy_runner.ros import topics
+from policy_runner.ros.feature import Feature, Status
+
+if TYPE_CHECKING:
+    from policy_runner.ros.policy_node import PolicyNode
+
+log = logging.getLogger(__name__)
+
+
+class Rivals(Feature):
+    """A rival blocks a start. It is no fault later on: launching a second node must not drop the robot."""
+
+    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+        self._node = node
+        self._topic = node.interface.output.channels[0].topic
+        self._reason = ""
+
+    def watch_graph(self) -> None:
+        ros = self._node.ros
+        if self._node.settings.dry_run:  # shadowing another controller is what it is for
+            return
+        names = [topics.owner(publisher) for publisher in topics.publishers(ros, self._topic)]
+        if ros.get_fully_qualified_name() in names:
+            names.remove(ros.get_fully_qualified_name())
+        reason = (
+            f"{', '.join(sorted(names))} also publishes on {ros.resolve_topic_name(self._topic)}"
+            if names
+            else ""
+        )
+        if reason != self._reason:
+            self._reason = reason
+            self._node.request(Event("block", "rival", reason))
+            if reason:
+                log.warning("%s", reason)
+
+    def statuses(self) -> list[Status]:
+        return [Status("output", "WARN" if self._reason else "OK", self._reason or "no rival publisher")]

@@ -1,0 +1,181 @@
+"""The MuJoCo robot on ROS topics, in real time or in lock step with the policy node."""
+
+import logging
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from rclpy.qos import QoSProfile
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from policy_runner.control.policy_set import load_engines
+from policy_runner.control.settings import Settings
+from policy_runner.control.supervisor import Supervisor
+from policy_runner.core.errors import require
+from policy_runner.core.files import check_writable
+from policy_runner.core.typed import Record
+from policy_runner.ros import topics
+from policy_runner.ros.parameters import declare
+from policy_runner.ros.settings import SimNodeSettings
+from policy_runner.ros.stop_flag import StopFlag
+from policy_runner.ros.waiting import make_waiter
+from policy_runner.sim.graphics import choose_offscreen_backend
+from policy_runner.sim.pacing import Pacer
+from policy_runner.sim.scenario import DEMO_POLICY, Scenario
+from policy_runner.wire import messages
+from policy_runner.wire.cdr import MalformedError, Writer
+
+log = logging.getLogger(__name__)
+
+PARAMETERS: list[type[Record]] = [SimNodeSettings, Scenario]
+# In lock step: how long to wait for a command before the controller counts as gone.
+_PATIENCE_SECONDS = 5.0
+_RESEND_SECONDS = 0.1
+_REPORT_SECONDS = 0.1
+
+
+class SimNode:
+    def __init__(self, ros: Any, stop: StopFlag) -> None:
+        self._ros = ros
+        self._stop = stop
+        self._settings = settings = declare(ros, SimNodeSettings)
+        scenario = declare(ros, Scenario)
+        if scenario.video:
+            check_writable(Path(scenario.video).expanduser(), settings.overwrite)
+            choose_offscreen_backend()
+        require("mujoco", "sim")
+        from policy_runner.sim.links import build_link
+        from policy_runner.sim.world import World
+
+        supervisor = Supervisor(
+            load_engines([settings.policy or DEMO_POLICY, *settings.policies]), Settings()
+        )
+        self._link = build_link(settings.interface, supervisor)
+        self._stack = ExitStack()
+        self._world = World(scenario, supervisor, self._stack)
+        self._period_steps = self._world.steps_in(supervisor.robot.period)
+        self._command_kind = supervisor.robot.needs.command
+
+        # Reliable, so that a lock step loses no sample to a busy machine.
+        self._sensors = [self._publisher(channel.type, channel.topic) for channel in self._link.sends]
+        self._clock = ros.create_publisher(Clock, "/clock", 1) if settings.lock_step else None
+        self._operator = None
+        for index, channel in enumerate(self._link.hears):
+            qos = topics.LATCHED if channel.latched else QoSProfile(depth=10)
+            ros.create_subscription(
+                topics.message_type(channel.type), channel.topic, partial(self._hear, index), qos, raw=True
+            )
+        ros.create_subscription(String, f"{settings.controller}/fault", self._hear_fault, topics.LATCHED)
+        ros.create_subscription(String, f"{settings.controller}/mode", self._hear_mode, topics.LATCHED)
+        self._services = {"lie_down": ros.create_client(Trigger, f"{settings.controller}/lie_down")}
+        self._waiter = make_waiter(ros, time.monotonic)
+        self._sent: dict[int, float] = {}  # when each recent stamp was published
+        self._stamp = 0
+        self._answered = False
+        self._locked = False  # the controller is commanding, so each sample waits for its answer
+        self._reported = 0.0
+
+    def run(self) -> int:
+        """Until the scenario ends or a signal comes. Returns the exit code: 1 for a fall."""
+        world, settings, pacer = self._world, self._settings, Pacer()
+        steps = self._period_steps if settings.lock_step else max(1, world.steps_in(1 / settings.sensor_rate))
+        log.info("ready: %s", "lock step" if settings.lock_step else "real time")
+        was_timed_out = False
+        with self._stack:
+            while not world.done and not self._stop.raised:
+                self._operate(steps)
+                self._sense()
+                if settings.lock_step and self._locked:
+                    self._await_answer()
+                next_time = world.time + steps * world.robot.timestep
+                if settings.paced or not settings.lock_step or not self._locked:
+                    while (ahead := pacer.ahead(next_time)) > 0:
+                        self._waiter.idle(ahead)
+                self._waiter.idle(0.0)
+                world.advance(steps)
+                if world.driver.timed_out and not was_timed_out and world.mode != "passive":
+                    log.warning("no command for %g s: the driver is damping", world.scenario.driver_timeout)
+                was_timed_out = world.driver.timed_out
+                self._report_progress()
+            finished, outcome = world.done, world.outcome()
+        if settings.report:
+            print(msgspec.json.encode({"outcome": outcome}).decode(), flush=True)
+        if finished:
+            log.info("%s after %.1f s", "upright" if outcome.upright else "not upright", outcome.seconds)
+        return int(finished and not outcome.upright)
+
+    def _publisher(self, kind: str, topic: str) -> Any:
+        return self._ros.create_publisher(topics.message_type(kind), topic, 10)
+
+    def _operate(self, steps: int) -> None:
+        world = self._world
+        if (command := world.command()) and self._command_kind and world.steps % self._period_steps < steps:
+            velocity = self._command_kind == "velocity"
+            if (
+                self._operator is None
+            ):  # only now: its type would otherwise shut out a teleop of the other type
+                channel = (messages.TWIST, "cmd_vel") if velocity else (messages.FLOAT64_ARRAY, "command")
+                self._operator = self._publisher(*channel)
+            self._operator.publish(
+                messages.encode_twist(command) if velocity else messages.encode_array(command)
+            )
+        if request := world.take_request():
+            self._services[request].call_async(Trigger.Request())
+
+    def _sense(self) -> None:
+        # Sim time starts at one second, because to ROS a time of zero means no clock.
+        self._stamp = round((self._world.time + 1.0) * 1e9) if self._clock else time.time_ns()
+        self._answered = False
+        encoded = self._link.encode(self._world.sense(), self._stamp)
+        self._sent[self._stamp] = time.perf_counter()
+        if len(self._sent) > 200:
+            del self._sent[next(iter(self._sent))]
+        for publisher, data in zip(self._sensors, encoded, strict=True):
+            publisher.publish(data)
+        self._publish_clock()
+
+    def _publish_clock(self) -> None:
+        if self._clock:
+            self._clock.publish(Writer().stamp(self._stamp).done())
+
+    def _await_answer(self) -> None:
+        started = resent = time.monotonic()
+        while not self._answered and self._locked and not self._stop.raised:
+            self._waiter.idle(_RESEND_SECONDS)
+            now = time.monotonic()
+            if now - started > _PATIENCE_SECONDS:
+                self._locked = False
+            elif now - resent >= _RESEND_SECONDS:  # /clock is best effort at the other end
+                resent = now
+                self._publish_clock()
+
+    def _hear(self, channel: int, data: bytes) -> None:
+        try:
+            command, stamp = self._link.decode(channel, data)
+        except MalformedError as error:
+            return log.warning("%s: ignoring a message: %s", self._link.hears[channel].topic, error)
+        if command is not None:
+            self._world.receive(command)
+        if stamp is not None:
+            stamp = stamp or self._stamp
+            self._locked = self._world.mode != "passive"
+            self._answered |= stamp == self._stamp
+            if stamp in self._sent and self._world.mode == "run":
+                self._world.latencies.append(time.perf_counter() - self._sent[stamp])
+
+    def _hear_mode(self, message: String) -> None:
+        self._world.report(message.data, "")
+        self._locked &= message.data != "passive"
+
+    def _hear_fault(self, message: String) -> None:
+        self._world.report(self._world.mode, message.data)
+
+    def _report_progress(self) -> None:
+        if self._settings.report and time.monotonic() - self._reported >= _REPORT_SECONDS:
+            self._reported = time.monotonic()
+            print(msgspec.json.encode({"progress": self._world.progress()}).decode(), flush=True)

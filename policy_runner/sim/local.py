@@ -1,0 +1,89 @@
+"""The closed loop in one process: the Supervisor ticks on frames straight from the simulated sensors."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from policy_runner.control.supervisor import Supervisor, Tick
+from policy_runner.core.errors import InputError
+from policy_runner.core.state import Event, Frame
+from policy_runner.sim.outcome import Outcome, Progress
+from policy_runner.sim.pacing import Pacer
+from policy_runner.sim.scenario import Scenario
+from policy_runner.sim.world import World
+
+log = logging.getLogger(__name__)
+
+
+class LocalLoop:
+    def __init__(self, supervisor: Supervisor, world: World) -> None:
+        self.supervisor = supervisor
+        self.world = world
+
+    def tick(self, events: Sequence[Event] = ()) -> tuple[Frame, Tick]:
+        """One control period."""
+        world = self.world
+        reading, command, request = world.sense(), world.command(), world.take_request()
+        started = time.perf_counter()
+        frame = Frame(
+            time=world.time,
+            stamp=round(world.time * 1e9),
+            joint_pos=reading.joint_pos,
+            joint_vel=reading.joint_vel,
+            joint_age=[0.0] * len(reading.joint_pos),
+            orientation=reading.orientation,
+            angular_velocity=reading.angular_velocity,
+            imu_age=0.0,
+            linear_velocity=reading.linear_velocity,
+            odom_age=0.0,
+            command=command if command and self.supervisor.robot.needs.command else None,
+            command_age=0.0,
+            events=[*events, Event(request)] if request else events,
+        )
+        tick = self.supervisor.tick(frame)
+        if tick.mode == "run":
+            world.latencies.append(time.perf_counter() - started)
+        world.report(tick.mode, tick.fault)
+        if tick.command is not None:
+            world.receive(tick.command.rows)
+        world.advance(world.steps_in(self.supervisor.robot.period))
+        return frame, tick
+
+
+@contextmanager
+def local_loop(supervisor: Supervisor, scenario: Scenario) -> Iterator[LocalLoop]:
+    with ExitStack() as stack:
+        yield LocalLoop(supervisor, World(scenario, supervisor, stack))
+
+
+def check_simulable(supervisor: Supervisor) -> None:
+    """A run that nothing else feeds needs every input to come from the simulator."""
+    if extra := supervisor.robot.needs.inputs:
+        raise supervisor.engine.bundle.error(
+            "inputs",
+            f"the simulator has no source for {', '.join(extra)}. Run sim.launch.py and publish it there.",
+        )
+
+
+def run_local(
+    supervisor: Supervisor,
+    scenario: Scenario,
+    paced: bool = False,
+    watch: Callable[[Progress], None] | None = None,
+) -> Outcome:
+    """Start the policy and run the scenario to its end: as fast as possible, or `paced` to the wall clock."""
+    check_simulable(supervisor)
+    with local_loop(supervisor, scenario) as loop:
+        _, tick = loop.tick([Event("start")])
+        if not tick.replies[0].accepted:
+            raise InputError(f"the policy cannot start in this simulation: {tick.replies[0].message}")
+        pacer = Pacer()
+        while not loop.world.done:
+            for warning in loop.tick()[1].warnings:
+                log.warning("%s", warning)
+            if paced:
+                time.sleep(pacer.ahead(loop.world.time))
+            if watch:
+                watch(loop.world.progress())
+        return loop.world.outcome()

@@ -1,0 +1,50 @@
+"""What happens in a simulated run. Each field is also a parameter of `sim_node`."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from policy_runner.core.files import DATA_DIR
+from policy_runner.core.typed import Finite, Record, doc
+
+DEMO_ROBOT = DATA_DIR / "demo" / "quadruped.xml"
+DEMO_POLICY = DATA_DIR / "demo" / "policy"
+
+
+class Scenario(Record, frozen=True):
+    robot: Annotated[str, doc("The MJCF file. Default: the demo quadruped.")] = ""
+    seconds: Annotated[float, doc("How long the policy runs. 0 is until stopped.", ge=0, le=1e7)] = 0.0
+    command: Annotated[list[Finite], doc("A command to send. Default: none, so that teleop can.")] = []
+    tour: Annotated[bool, doc("Walk, turn, stop and lie down, in place of `command` and `seconds`.")] = False
+    harness: Annotated[bool, doc("Hold the base until the policy's first tick. Without, start lying.")] = True
+    yaw: Annotated[float, doc("Heading at the start, degrees.", ge=-360, le=360)] = 0.0
+    delay: Annotated[float, doc("Seconds until a command reaches the motors.", ge=0, le=1)] = 0.0
+    noise: Annotated[
+        float, doc("Sensor noise; 1 is what Isaac Lab's stock tasks train with.", ge=0, le=100)
+    ] = 0.0
+    push: Annotated[
+        float, doc("Sideways shove, m/s: at 3 s, then every 4 s from the other side.", ge=0, le=20)
+    ] = 0.0
+    seed: Annotated[int, doc("Seed of the noise.", ge=0)] = 0
+    driver_timeout: Annotated[
+        float, doc("Seconds without a command until the driver damps.", gt=0, le=60)
+    ] = 0.1
+    viewer: Annotated[bool, doc("Open the MuJoCo viewer, with keyboard driving.")] = False
+    video: Annotated[str, doc("Write the run to this .mp4 or .gif file.")] = ""
+
+
+class Leg(NamedTuple):
+    until: float  # seconds since the policy's first tick
+    command: Sequence[float]
+
+
+TOUR = (
+    Leg(1.0, (0.0, 0.0, 0.0)),
+    Leg(5.0, (0.5, 0.0, 0.0)),
+    Leg(9.0, (0.5, 0.0, 0.5)),
+    Leg(11.0, (0.0, 0.0, 0.0)),
+)
+
+
+def legs(scenario: Scenario) -> Sequence[Leg]:
+    return TOUR if scenario.tour else (Leg(scenario.seconds or math.inf, scenario.command),)
