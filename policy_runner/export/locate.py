@@ -14,8 +14,8 @@ _CONVENTIONS = (
     r"(?:checkpoints/)?best_(?:agent|policy)\.pt",  # skrl
     r"(?:checkpoints/)?agent_(\d+)\.pt",
     r"checkpoints/policy_(\d+)\.pt",
-    r"(?:checkpoints/)?model_(\d+)\.pt",  # rsl_rl
-    r"(?:nn/)?(?!last_)[^/]*(?<!\d_)\.pth",  # rl_games keeps its best under the run's name
+    r"(?:checkpoints/)?model_(\d+)\.pth?",  # rsl_rl
+    r"(?:nn/)?(?!last_)[^/]*\.pth",  # rl_games keeps its best under the run's name
     r"(?:nn/)?last_.*_ep_?(\d+).*\.pth",
     r"best_model\.zip",  # Stable-Baselines3
     r"(?:final_)?model\.zip",

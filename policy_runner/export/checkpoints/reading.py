@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.errors import InputError, one_line, suggest
 from policy_runner.export.checkpoints.weights import Weights
 from policy_runner.export.networks.blocks import ACTIVATIONS, Standardize
 from policy_runner.export.networks.network import Network, Source
@@ -27,7 +27,7 @@ def activation_name(name: Any, origin: Path | str) -> str:
         raise InputError(f"{origin}: 'crelu' is relu in rsl_rl 1.x and celu from 2.2. Name the one you mean.")
     text = _ALIASES.get(text, text)
     if text not in ACTIVATIONS:
-        raise InputError(f"{origin}: unknown activation '{name}'. {suggest(text, ACTIVATIONS)}")
+        raise InputError(f"{origin}: unknown activation {name!r}. {suggest(text, ACTIVATIONS)}")
     return text
 
 
@@ -40,7 +40,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
     def error(self, text: str) -> InputError:
-        return InputError(f"{self.path}: {text}")
+        return InputError(f"{self.path}: {one_line(text)}")
 
     def activation(self, stated: Any, origin: Path | str | None, *, usual: str) -> str:
         """The activation that `origin` states, or else the user's. Without an origin, none is stated."""

@@ -12,7 +12,8 @@ from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
 from policy_runner.export.networks.network import Source
 
-_CRITIC = ("sigma*", "value.*", "critic_mlp.*", "c_rnn.*", "c_layer_norm.*")
+_CRITIC = ("sigma*", "value.*", "critic_mlp.*", "c_rnn.*", "c_layer_norm.*", "_disc*")
+_MODELS = ("continuous_a2c_logstd", "continuous_a2c", "continuous_amp")
 _UNNEEDED = ("value_mean_std.*", "running_mean_std.count", *(f"a2c_network.{name}" for name in _CRITIC))
 
 
@@ -29,6 +30,8 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
             "rl_games clips and scales its actions by values that only its config holds. "
             "Pass the run's agent.yaml with --config."
         )
+    if (model := config.get("params.model.name", default=_MODELS[0])) not in _MODELS:
+        raise reading.error(f"its model {model} cannot be rebuilt here. Export it as TorchScript or ONNX.")
     mlp = weights.mlp("a2c_network.actor_mlp", activation, activate_last=True)
     mean = weights.linear("a2c_network.mu")
     ends: dict[str, Any] = {

@@ -134,7 +134,7 @@ def _filter(state: dict[str, Any], keys: tuple[str, str, str], origin: Path, rea
     (statistics,) = state["running_stats"]
     count = statistics["num_pushes"]
     mean, squares = (torch.tensor(_array(statistics[key])) for key in ("mean_array", "sum_sq_diff_array"))
-    std = (squares / (count - 1)).sqrt() if count > 1 else mean.abs()
+    std = (squares / (count - 1)).sqrt()
     reading.facts["normaliser MeanStdFilter"] = str(origin)
     return blocks.normalizer(mean * bool(demean), std + 1e-6 if destd else torch.ones_like(std), clip or None)
 

@@ -1,5 +1,6 @@
 """rsl_rl 1 to 6. No version is stored, so the layout is told by its keys."""
 
+import re
 from typing import Any
 
 from torch import nn
@@ -23,6 +24,9 @@ _UNNEEDED = (
     "*normalizer.count",
 )
 _EPSILON = 0.01
+_FOREIGN_PART = re.compile(
+    r"(?!(model|actor|student|obs_norm)_state_dict|.*(critic|teacher|privileged|rnd|optimizer)).*_state_dict"
+)
 
 
 def recognises(data: dict[str, Any]) -> bool:
@@ -52,6 +56,11 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
         memory=weights.rnn(memory) if memory else None,
         head=_head(weights, config, tables, blocks.linears(body)[-1].out_features, reading),
     )
+    if others := [key for key in key_names(data) if name and _FOREIGN_PART.fullmatch(key)]:
+        reading.notes.append(
+            f"The checkpoint also holds {', '.join(others)}, which rsl_rl does not write and the model leaves "
+            "out. If the actor's input comes from there, export the whole policy as TorchScript instead."
+        )
     version = "4 to 6" if prefix == "mlp" else "1 to 3"
     kind = f"rsl_rl {version} {'student ' * (role == 'student')}checkpoint"
     return reading.finish(kind, network, weights, *_UNNEEDED)

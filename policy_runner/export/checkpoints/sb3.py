@@ -136,7 +136,12 @@ def _statistics_file(reading: Reading) -> Path | None:
     if not found:
         beside = [*sorted(folder.glob("*.pkl")), *sorted((folder / stem).glob("*.pkl"))]
         named = [path for path in beside if re.search("vec_?norm", path.name.lower())]
-        found = [path for path in named if plain(path.stem) == plain(stem)] or named
+        found = [path for path in named if plain(path.stem) == plain(stem)]
+        if not found and named:
+            reading.notes.append(
+                f"{named[0].name} is taken to belong to {reading.path.name}. Check that it does."
+            )
+            found = named
     if len(found) > 1:
         raise reading.error(
             f"several VecNormalize files could be its own ({', '.join(path.name for path in found)}). "

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from policy_runner.core.errors import InputError
+from policy_runner.core.errors import InputError, one_line
 from policy_runner.export.checkpoints.agent_config import AgentConfig
 from policy_runner.export.checkpoints.reading import Reading, activation_name, section
 from policy_runner.export.checkpoints.rsl_rl import check_action_size
@@ -64,7 +64,8 @@ def _body(weights: Weights, config: AgentConfig, reading: Reading) -> nn.Sequent
     declared, origin = config.find("models.policy.network")
     if origin is None:
         containers = {key.partition(".")[0] for key in weights.tensors if "_container." in key}
-        stages = [(min(containers, default="net"), reading.activation(None, None, usual="elu"))]
+        stated, origin = config.find("models.policy.hidden_activation")  # before skrl 1.3
+        stages = [(min(containers, default="net"), _activations(stated, origin, reading))]
     else:
         stages = _declared_stages(declared, origin, weights, reading)
     output = weights.first("mean_layer", "policy_layer", "action_layer", "output_layer")
@@ -88,17 +89,22 @@ def _declared_stages(
         if network.get("input", allowed[0]) not in allowed:
             raise _unsupported(origin, f"network input '{network['input']}'")
         allowed = (network.get("name", "net"),)
-        stated = network.get("activations") or "identity"
-        activation: Any
-        if isinstance(stated, list) and len(set(stated)) > 1:
-            activation = [activation_name(name or "identity", origin) for name in stated]
-            reading.facts[f"activations {', '.join(activation)}"] = str(origin)
-        else:
-            activation = reading.activation(
-                stated[0] if isinstance(stated, list) else stated, origin, usual="elu"
-            )
+        activation = _activations(network.get("activations"), origin, reading)
         stages.append((weights.first(f"{allowed[0]}_container") or allowed[0], activation))
     return stages
+
+
+def _activations(stated: Any, origin: Path | None, reading: Reading) -> str | list[str]:
+    """One name for all layers, or one a layer."""
+    if not stated:
+        return reading.activation(None, None, usual="elu")
+    if not isinstance(stated, list) or len(set(stated)) == 1:
+        return reading.activation(stated[0] if isinstance(stated, list) else stated, origin, usual="elu")
+    names = [activation_name(name, origin or reading.path) for name in stated]
+    reading.facts[f"activations {', '.join(names)}"] = str(origin)
+    if reading.activation_option:
+        raise InputError(f"{origin}: states an activation for each layer. Drop --activation.")
+    return names
 
 
 def _head(config: AgentConfig, reading: Reading) -> list[nn.Module]:
@@ -119,6 +125,10 @@ def _head(config: AgentConfig, reading: Reading) -> list[nn.Module]:
             "Set it to false in a copy for --config, and give the bounds in policy.yaml."
         )
     expression = str(config.get("models.policy.output", default="ACTIONS"))
+    if policy.get("output_activation"):  # before skrl 1.3
+        expression = f"{policy['output_activation']}({expression})"
+    if policy.get("output_scale", 1) != 1:
+        expression = f"{policy['output_scale']} * {expression}"
     match = _OUTPUT.fullmatch(expression.replace(" ", ""))
     if match is None:
         raise _unsupported(origin, f"output '{expression}'")
@@ -163,6 +173,6 @@ def _scaler(data: dict[str, Any], config: AgentConfig, reading: Reading) -> nn.M
 
 def _unsupported(origin: Path | None, what: str) -> InputError:
     return InputError(
-        f"{origin}: the policy's {what} cannot be rebuilt from a checkpoint. "
+        f"{origin}: the policy's {one_line(what)} cannot be rebuilt from a checkpoint. "
         "Call export_policy_as_onnx on the live model instead."
     )

@@ -61,7 +61,9 @@ class _LateArray(np.ndarray):
     def __setstate__(self, state: Any) -> None:
         _, shape, dtype, fortran, data = state
         numeric = _numeric(dtype)
-        if numeric is not None and len(data) == numeric.itemsize * np.prod(shape, dtype=object):
+        if numeric is None or not isinstance(data, bytes):
+            return
+        if len(data) == numeric.itemsize * np.prod(shape, dtype=object):
             super().__setstate__((1, shape, numeric, fortran, data))
 
 
@@ -106,10 +108,9 @@ def _load(data: bytes) -> Any:
         with torch.serialization._open_zipfile_reader(io.BytesIO(data)) as archive:
             if "constants.pkl" in archive.get_all_records():
                 raise ValueError("TorchScript, where weights were expected")
-    elif b"ustar" in data[257:265]:
-        raise ValueError("a tar archive, where weights were expected")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        # Our unpickler is as strict as weights_only, and passes over foreign objects where that one stops.
         return torch.load(io.BytesIO(data), map_location="cpu", pickle_module=restricted, weights_only=False)
 
 

@@ -80,15 +80,11 @@ class Mean(nn.Module):
         return x.flatten(1)[:, : self.size]
 
     def extra_repr(self) -> str:
-        return f"first {self.size}"
+        return f"of {self.size} actions"
 
 
-class BetaMean(nn.Module):
+class BetaMean(Mean):
     """The mean of a Beta distribution over [-1, 1], from its two raw parameter vectors."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.size = size
 
     def forward(self, x: Tensor) -> Tensor:
         both = functional.softplus(x) + 1

@@ -75,6 +75,8 @@ def apply(node: Any, inputs: list[Any]) -> Any:
         first.set(_overwritten(name, call, values), varies)
         return first
 
+    if name in ("lstm", "gru"):
+        _check_recurrent_input(values)
     result = call(*values)
     is_query = name in _LAYOUT_QUERIES or (name.startswith("is_") and name != "is_nonzero")
     if varies and not is_query and next(leaves(result), None) is None:
@@ -85,12 +87,24 @@ def apply(node: Any, inputs: list[Any]) -> Any:
         result = call(*values)
 
     def variable(tensor: Tensor) -> Variable:
-        if not (isinstance(first, Variable) and torch._C._is_alias_of(tensor, values[0])):
+        if not (isinstance(first, Variable) and _shares_memory(tensor, values[0])):
             return Variable(tensor, varies=varies)
         index = next(index for index, part in enumerate(leaves(result)) if part is tensor)
         return Variable(tensor, base=first, view=lambda whole: list(leaves(call(whole, *values[1:])))[index])
 
     return mapped(result, Tensor, variable)
+
+
+def _check_recurrent_input(values: list[Any]) -> None:
+    """A traced module has lost nn.LSTM's checks, and the operator itself takes any width."""
+    x, state, weights = values[:3]
+    batch = shape_of(x)[0 if values[-1] else 1] if x.ndim == 3 else None
+    if shape_of(x)[-1] != shape_of(weights[0])[1] or any(shape_of(h)[1] != batch for h in leaves(state)):
+        raise RuntimeError(f"the recurrent layer cannot take an input of shape {shape_of(x)}")
+
+
+def _shares_memory(left: Tensor, right: Tensor) -> bool:
+    return left.untyped_storage().data_ptr() == right.untyped_storage().data_ptr()
 
 
 def _overwritten(name: str, call: Callable[..., Any], values: list[Any]) -> Tensor:

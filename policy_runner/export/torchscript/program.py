@@ -17,7 +17,7 @@ from policy_runner.export.torchscript.variables import Variable, leaves, mapped,
 Attributes = dict[str, Any]
 """Values by dotted path, where they differ from those in the file."""
 
-_MAX_OPERATORS = 100_000
+_MAX_OPERATORS = 10_000
 _ROLES = {"aten::lstm": "hc", "aten::lstm_cell": "hc", "aten::gru": "h", "aten::gru_cell": "h"}
 
 
@@ -38,6 +38,9 @@ class Program:
         if method not in self._graphs:
             self._graphs[method] = self.module._c._get_method(method).inlined_graph
         return self._graphs[method]
+
+    def is_recurrent(self) -> bool:
+        return any(layer.original_name.startswith(("LSTM", "GRU")) for layer in self.module.modules())
 
     def parameters(self, method: str) -> list[Any]:
         return self.module._c._get_method(method).schema.arguments[1:]
@@ -96,6 +99,8 @@ class _Call:
     def _node(self, node: Any, inputs: list[Any]) -> Sequence[Any]:
         match node.kind():
             case "prim::Constant":
+                if node.output().type().kind() == "DeviceObjType" and node.s("value").startswith("cuda"):
+                    raise UnsupportedError("names a CUDA device in its code")
                 is_function = node.output().type().kind() == "FunctionType"
                 return [None if is_function else _variables(node.output().toIValue())]
             case "prim::GetAttr":

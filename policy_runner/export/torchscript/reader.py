@@ -1,7 +1,9 @@
 """Finding a TorchScript module's input size, its state, and that state's value at a start."""
 
+import io
 import operator
 import re
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +54,8 @@ def _read(archive: Archive) -> Source:
             attributes = program.run(method, [], attributes)[1]
         return attributes
 
-    start, notes = reset({}), []
+    notes: list[str] = []
+    start = reset({})
     obs_shape = _input_shape(program, start, notes)
     running = _running_state(program, obs_shape, start)
     start = {path: program.saved[path] for path in running} | start
@@ -75,6 +78,11 @@ def _read(archive: Archive) -> Source:
         notes.append(
             f"'{path}' was saved in the middle of a run and no method resets it. It starts at zero here."
         )
+    if program.is_recurrent() and not running:
+        notes.append(
+            "The module has a recurrent layer but keeps nothing between calls. If it was made with "
+            "torch.jit.trace, its memory was lost then: export the training checkpoint instead."
+        )
     if network.output_names[-1].startswith("output_"):
         notes.append("The module returns several tensors. The first is taken as the action.")
 
@@ -82,7 +90,7 @@ def _read(archive: Archive) -> Source:
     def episode(frames: Tensor) -> dict[str, Tensor]:
         """The archive itself, run by torch."""
         module, steps = archive.load(), []
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False), redirect_stdout(io.StringIO()):  # its code may print
             for method in resets:
                 getattr(module, method)()
             for tensor in leaves([operator.attrgetter(path)(module) for path in dirty]):
@@ -118,7 +126,9 @@ def _input_shape(program: Program, start: Attributes, notes: list[str]) -> list[
             return False
         return True
 
-    tensors = program.module.state_dict().values()
+    constants = program.graph("forward").findAllNodes("prim::Constant")  # a frozen module's weights
+    tensors = [*program.module.state_dict().values()]
+    tensors += [node.t("value") for node in constants if node.output().type().kind() == "TensorType"]
     likely = sorted({tensor.shape[-1] for tensor in tensors if tensor.ndim == 2} - {1})
     for widths in (likely, range(2, _MAX_SEARCHED_WIDTH + 1), [1]):  # one value broadcasts to any width
         for batch in ([1], []):

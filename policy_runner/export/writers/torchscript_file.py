@@ -74,7 +74,7 @@ class MixturePolicy(_Stateful):
 
 def write_torchscript(network: Network, probe: Probe, path: Path) -> float:
     """Write the file, read it back and compare it with the source. Gives the largest error."""
-    names = [name for name in ("actions", "weights", "latent") if name in network.output_names]
+    names: list[str] = [name for name in ("actions", "weights", "latent") if name in network.output_names]
     wrapper = (Policy, CtsPolicy, MixturePolicy)[len(names) - 1]
     with warnings.catch_warnings(), torch.no_grad(), torch.jit.optimized_execution(False):
         warnings.simplefilter("ignore")

@@ -58,7 +58,7 @@ class Probe:
             if len(wrong[0]):
                 raise CheckError(
                     f"{self.origin}: {what} does not match it: '{name}' is off by {error.max():.3g}, first at "
-                    f"step {wrong[1].min()}. Nothing was exported. Export it from its training code instead."
+                    f"step {wrong[1].min()}. It does something that the export cannot follow, so nothing was written."
                 )
             largest = max(largest, float(error.max()))
         return largest
