@@ -52,6 +52,21 @@ def export(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Override a key of policy.yaml: actions.0.scale=0.5"),
     ] = None,
+    statistics: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A dataset_statistics.json that scaled observations and actions."),
+    ] = None,
+    scaling: Annotated[
+        str | None,
+        Option(metavar="MODE", help="How training used it: min_max, min_max_non_negative or mean_std."),
+    ] = None,
+    scaling_factor: Annotated[
+        float | None, Option(metavar="K", help="What training multiplied the scaled values by. Default: 1.")
+    ] = None,
+    proprio: Annotated[
+        str | None,
+        Option(metavar="TERM,...", help="The terms that its proprio values describe, or `none`."),
+    ] = None,
     no_search: Annotated[
         bool, Option("--no-search", help="Take the contract from --config alone, not from files nearby.")
     ] = False,
@@ -78,6 +93,7 @@ def export(
     from policy_runner.export.converted import ModelOptions
     from policy_runner.export.pipeline import ExportRequest, export_bundle
     from policy_runner.importers.assemble import ContractOptions
+    from policy_runner.importers.statistics import StatisticsOptions
 
     if rate is not None and not 0 < rate < math.inf:
         raise InputError(f"--rate: {rate:g} is not a rate. Give the policy's steps per second, such as 50.")
@@ -100,6 +116,9 @@ def export(
         input_name=input_name,
         search=not no_search,
         force=force,
+        statistics=StatisticsOptions(
+            statistics and statistics.expanduser(), scaling, scaling_factor, proprio
+        ),
     )
     report = export_bundle(request)
     if as_json:

@@ -7,6 +7,7 @@ from pathlib import Path
 from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE
 from policy_runner.bundle.selftest import save_selftests
 from policy_runner.bundle.writer import contract_text
+from policy_runner.control.loading import load_engine
 from policy_runner.core.errors import InputError, PolicyRunnerError
 from policy_runner.core.files import atomic_folder, check_readable
 from policy_runner.export import onnx_file
@@ -21,6 +22,14 @@ from policy_runner.importers.assemble import Assembly, ContractOptions, assemble
 from policy_runner.importers.discovery import Configs, find_configs
 from policy_runner.importers.onnx_metadata import metadata_config
 from policy_runner.importers.robot import Robot, load_robot
+from policy_runner.importers.statistics import (
+    Statistics,
+    StatisticsOptions,
+    find_statistics,
+    fold_statistics,
+    unread_statistics,
+)
+from policy_runner.importers.statistics_file import is_statistics
 from policy_runner.importers.terms import history
 
 
@@ -35,6 +44,7 @@ class ExportRequest:
     input_name: str | None = None  # None: `obs`, or a foreign model's own
     search: bool = True  # also read the configs beside the source, and its metadata
     force: bool = False
+    statistics: StatisticsOptions = field(default_factory=StatisticsOptions)
 
 
 @dataclass(frozen=True)
@@ -61,19 +71,23 @@ class _Job:
     configs: Configs
     robot: Robot
     folder: Path  # where the bundle is being built
+    statistics: Statistics | None
 
 
 def export_bundle(request: ExportRequest) -> ExportReport:
     """Write the bundle whole, or raise and leave nothing. An open contract is no error: see `todo`."""
     source = pick_source(request.source)
     robot = load_robot(request.robot)
+    if statistics := find_statistics(request.statistics, request.configs):
+        others = [path for path in request.configs if not is_statistics(path)]
+        request = replace(request, configs=others, contract=replace(request.contract, scaled_later=True))
     # A pickle holds a normaliser's statistics, which are the checkpoint reader's business.
     texts = [path for path in request.configs if file_kind(source) == "onnx" or file_kind(path) != "pickle"]
     configs = find_configs(source, texts, is_agent_config, request.search)
     _check_output(request, source)
     with atomic_folder(request.output, overwrite=request.force) as folder:
         try:
-            return _build(_Job(request, source, configs, robot, folder))
+            return _build(_Job(request, source, configs, robot, folder, statistics))
         except PolicyRunnerError as error:  # the scratch folder's name means nothing to the user
             raise type(error)(str(error).replace(str(folder), str(request.output))) from None
 
@@ -101,6 +115,12 @@ def _build(job: _Job) -> ExportReport:
     save_selftests(job.folder, {MODEL_FILE: model.selftest})
     header = [f"Written by policy-export from {job.source.name} ({model.source_kind})."]
     (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
+    if job.statistics:
+        _scale(job, job.statistics, model, assembly)
+        header.append(f"Offsets and scales are from {job.statistics.path.name} ({job.statistics.mode}).")
+        (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
+    elif job.request.search:
+        assembly.notes += unread_statistics(job.source)
     sensors = (
         sensors_of_terms(assembly.data) if assembly.todo else check_bundle(job.folder, model, job.configs)
     )
@@ -117,6 +137,18 @@ def _build(job: _Job) -> ExportReport:
         todo=assembly.todo,
         complete=not assembly.todo,
     )
+
+
+def _scale(job: _Job, statistics: Statistics, model: ConvertedModel, assembly: Assembly) -> None:
+    """The unscaled bundle is loaded first, since only a built term knows its width."""
+    if assembly.todo:
+        raise statistics.error(f"it can only go into a complete contract. Supply: {' '.join(assembly.todo)}")
+    check_bundle(job.folder, model, job.configs)
+    observers = load_engine(job.folder, threads=1).stages[0].observers
+    inputs = assembly.data["models"][0]["inputs"]
+    sizes = [term.size for name in inputs for term in observers[name].terms]
+    assembly.facts |= fold_statistics(assembly.data, sizes, statistics)
+    assembly.notes += statistics.notes
 
 
 def _from_onnx(job: _Job) -> tuple[ConvertedModel, Assembly]:

@@ -42,6 +42,7 @@ class ContractOptions:
     joints: str | None = None
     rate: float | None = None
     settings: Sequence[str] = ()
+    scaled_later: bool = False  # statistics will give the actions their scale
 
 
 @dataclass
@@ -81,6 +82,9 @@ def assemble(configs: Configs, robot: Robot, network: Network, options: Contract
     for setting in options.settings:
         overrides.apply_setting(data, setting)
         result.facts[setting.partition("=")[0]] = "--set"
+    if options.scaled_later:
+        for action in records(data.get("actions")):
+            action.setdefault("scale", 1.0)
     overriders = [ours.origin for ours in configs.ours] + ["--set"] * bool(options.settings)
     check_draft(data, network, ", ".join(overriders or [draft.origin for draft in drafts]))
     agent.add_clips(data, configs.agents, result.facts, keep_stated=True)  # for what the user has written
