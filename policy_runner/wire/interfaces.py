@@ -1,25 +1,48 @@
 """The ways to talk to a robot, by the name that the `output` parameter takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.typed import Record, doc
+from policy_runner.wire import ros2_control
 from policy_runner.wire.inputs import Body, StandardBody
 from policy_runner.wire.outputs import JointTargets, Output
+from policy_runner.wire.unitree_command import LowCmd
+from policy_runner.wire.unitree_motors import find_motors
+from policy_runner.wire.unitree_state import LowState
+
+OutputArrays = Annotated[
+    list[Literal["velocity", "effort", "kp", "kd"]],
+    doc("What `forward_command` sends besides positions, each on `NAME_commands`."),
+]
 
 
 class InterfaceSettings(Record, frozen=True):
-    output: Annotated[str, doc("How commands reach the robot: `joint_targets`.")] = "joint_targets"
-    output_joints: Annotated[list[str], doc("The joint order of the output. Default: the bundle's.")] = []
+    output: Annotated[
+        str,
+        doc(
+            "How commands reach the robot: `joint_targets`, `forward_command`, `joint_trajectory` or `unitree`."
+        ),
+    ] = "joint_targets"
+    output_joints: Annotated[
+        list[str], doc("The joint order of the output. Default: the bundle's. `forward_command` requires it.")
+    ] = []
+    output_arrays: OutputArrays = []
+    position_only: Annotated[bool, doc("Accept an output without gains, which cannot damp.")] = False
+    robot: Annotated[str, doc("For `unitree`: a preset's name or file. Default: the bundle's.")] = ""
+    unlisted_motors: Annotated[
+        Literal["refuse", "damp"], doc("For `unitree`: what to do about motors that the bundle leaves out.")
+    ] = "refuse"
 
 
 @dataclass(frozen=True)
 class Interface:
     body: Body
     output: Output
+    notes: Sequence[str] = ()  # what the operator must know before starting
 
 
 def _joint_targets(supervisor: Supervisor, settings: InterfaceSettings) -> Interface:
@@ -27,8 +50,47 @@ def _joint_targets(supervisor: Supervisor, settings: InterfaceSettings) -> Inter
     return Interface(StandardBody(robot), JointTargets(robot.joint_names, settings.output_joints))
 
 
+def _forward_command(supervisor: Supervisor, settings: InterfaceSettings) -> Interface:
+    names = supervisor.robot.joint_names
+    output = ros2_control.ForwardCommand(names, settings.output_joints, settings.output_arrays)
+    return _controller(supervisor, settings, output)
+
+
+def _joint_trajectory(supervisor: Supervisor, settings: InterfaceSettings) -> Interface:
+    robot = supervisor.robot
+    output = ros2_control.JointTrajectory(robot.joint_names, settings.output_joints, robot.period)
+    return _controller(supervisor, settings, output)
+
+
+def _controller(supervisor: Supervisor, settings: InterfaceSettings, output: Output) -> Interface:
+    ros2_control.check_expressible(supervisor, settings.output_arrays, settings.position_only)
+    notes = []
+    if settings.position_only:
+        gains = ros2_control.fixed_gains(supervisor).items()
+        listed = ", ".join(f"{name} kp {kp:g} kd {kd:g}" for name, (kp, kd) in gains)
+        notes.append(f"position_only: a stop cannot damp, and the hardware must have these gains: {listed}")
+    return Interface(StandardBody(supervisor.robot), output, notes)
+
+
+def _unitree(supervisor: Supervisor, settings: InterfaceSettings) -> Interface:
+    if settings.output_joints:
+        raise InputError("output_joints: on a Unitree robot the preset gives the motor order. Leave it out.")
+    motors = find_motors(supervisor, settings.robot)
+    unlisted = ", ".join(motors.unlisted)
+    if unlisted and settings.unlisted_motors == "refuse":
+        raise InputError(
+            f"joints: the robot {motors.preset.name} also has {unlisted}. Add them to the bundle with a pose "
+            "and gains to hold them, or set unlisted_motors:=damp to let them hang."
+        )
+    state = LowState(motors)
+    return Interface(state, LowCmd(state), [f"only damped, never held: {unlisted}"] if unlisted else [])
+
+
 INTERFACES: dict[str, Callable[[Supervisor, InterfaceSettings], Interface]] = {
     "joint_targets": _joint_targets,
+    "forward_command": _forward_command,
+    "joint_trajectory": _joint_trajectory,
+    "unitree": _unitree,
 }
 
 
@@ -37,4 +99,6 @@ def build_interface(supervisor: Supervisor, settings: InterfaceSettings) -> Inte
         raise InputError(
             f"output: '{settings.output}' is not a choice. {suggest(settings.output, INTERFACES)}"
         )
+    if settings.output_arrays and settings.output != "forward_command":
+        raise InputError(f"output_arrays: {settings.output} would ignore it. Use output:=forward_command.")
     return INTERFACES[settings.output](supervisor, settings)
