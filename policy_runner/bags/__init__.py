@@ -1,0 +1,1 @@
+"""Reading bags, recording runs and replaying them, all without ROS."""

@@ -1,0 +1,76 @@
+"""Which files make up a bag, and which bags a folder holds."""
+
+import re
+from pathlib import Path
+
+from policy_runner.core.errors import InputError
+from policy_runner.core.yaml_reader import read_yaml
+
+METADATA_FILE = "metadata.yaml"
+_STORAGE_NAME = re.compile(r"(?P<bag>[^.].*?)(_\d+)?\.(db3|mcap|bag|bag\.active)(\.zstd)?")
+
+
+def find_bags(path: Path) -> list[Path]:
+    """`path` if it is one bag; for a folder of bags, such as the flight recorder's, those in it."""
+    if not path.is_dir() or _is_bag_folder(path):
+        return [path]
+    folders = [child for child in _children(path) if child.is_dir() and _is_bag_folder(child)]
+    return sorted([*folders, *_storage_files(path)]) or [path]
+
+
+def bag_files(path: Path) -> tuple[list[Path], list[str]]:
+    """The storage files of one bag, and warnings about what is missing."""
+    if path.name == METADATA_FILE and path.is_file():
+        path = path.parent
+    if not path.exists():
+        raise InputError(f"{path}: no such bag. Give its folder, or a .mcap, .db3 or .bag file.")
+    if not path.is_dir():
+        return [path], []
+    bags = find_bags(path)
+    if len(bags) > 1:
+        names = ", ".join(bag.name for bag in bags[:8]) + (", ..." if len(bags) > 8 else "")
+        raise InputError(f"{path}: holds {len(bags)} bags ({names}). Give one of them.")
+    if bags != [path]:
+        return bag_files(bags[0])
+    files = _storage_files(path)
+    if not files:
+        raise InputError(
+            f"{path}: holds no .mcap, .db3 or .bag file. Give the folder that the recorder wrote."
+        )
+    try:
+        metadata = read_yaml(path / METADATA_FILE)["rosbag2_bagfile_information"]
+        listed = {Path(name).name for name in metadata["relative_file_paths"]}
+    except (InputError, KeyError, TypeError):
+        state = "unreadable" if (path / METADATA_FILE).exists() else "missing"
+        return files, [f"{path}: {METADATA_FILE} is {state}; reading the files that are there"]
+    ours = {_bag_name(name) for name in listed}
+    files = [file for file in files if _bag_name(file.name) in ours] or files
+    present = {file.name.removesuffix(".zstd") for file in files}
+    missing = sorted(name for name in listed if name.removesuffix(".zstd") not in present)
+    return files, [f"{path}: {name} is missing; reading the rest" for name in missing]
+
+
+def _children(folder: Path) -> list[Path]:
+    try:
+        return [child for child in folder.iterdir() if not child.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read ({error.strerror}). Check its permissions.") from None
+
+
+def _bag_name(file_name: str) -> str:
+    match = _STORAGE_NAME.fullmatch(file_name)
+    return match["bag"] if match else ""
+
+
+def _storage_files(folder: Path) -> list[Path]:
+    files = [child for child in _children(folder) if _bag_name(child.name) and child.is_file()]
+    # Beside its original, a compressed file may be only half written.
+    files = [file for file in files if file.suffix != ".zstd" or file.with_suffix("") not in files]
+    return sorted(files, key=lambda file: (len(file.name), file.name))
+
+
+def _is_bag_folder(folder: Path) -> bool:
+    files = _storage_files(folder)
+    if any(".bag" in file.suffixes for file in files) and len(files) > 1:
+        return False
+    return (folder / METADATA_FILE).is_file() or len({_bag_name(file.name) for file in files}) == 1

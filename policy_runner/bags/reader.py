@@ -1,0 +1,234 @@
+"""Any bag as (topic, type name, receive time in ns, CDR bytes), in time order and in flat memory.
+
+with Bag(path) as bag:
+    found = bag.resolve({"imu": [messages.IMU]}, chosen={})
+    for topic, kind, time_ns, data in bag.messages([found["imu"].name]): ...
+"""
+
+import tempfile
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from pathlib import Path
+
+import zstandard
+
+from policy_runner.bags.locate import bag_files
+from policy_runner.bags.storage import mcap_file, ros1_file, sqlite_file
+from policy_runner.bags.storage.blocks import (
+    MAX_BLOCK_BYTES,
+    ZSTD_MAGIC,
+    Block,
+    Channel,
+    Contents,
+    DamageError,
+    Message,
+)
+from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.files import check_readable
+
+# A topic with one of these names is never taken for another role just because its type fits.
+_KNOWN_NAMES = ("joint_states", "joint_targets", "joint_gains", "commands", "command", "cmd_vel")
+_time = itemgetter(2)
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    type: str
+    count: int
+
+
+class Bag:
+    """rosbag2 (sqlite3 or MCAP; a folder or one file; split or compressed), or a ROS 1 bag.
+
+    `warnings` says what is missing or damaged, and can grow while messages are read.
+    `start` and `end` are the first and last receive times, in ns.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        files, self.warnings = bag_files(self.path)
+        self._blocks: list[tuple[Block, Path]] = []
+        counts: Counter[Channel] = Counter()
+        self.end = 0
+        with ExitStack() as stack:
+            problems = []
+            for file in files:
+                try:
+                    contents = _scan(file, stack)
+                except InputError as error:
+                    problems.append(str(error))
+                    continue
+                self._blocks += [(block, file) for block in contents.blocks]
+                counts.update(contents.counts)
+                self.end = max(self.end, contents.end)
+                if contents.damage:
+                    self._warn(file, contents.damage)
+            if not any(counts.values()):
+                damage = f" ({contents.damage})" if not problems and contents.damage else ""
+                problems.append(f"{self.path}: it holds no readable message{damage}. Record it again.")
+                raise InputError(problems[0])
+            self._stack = stack.pop_all()
+        self.warnings += [f"skipped {problem}" for problem in problems]
+        self._blocks.sort(key=lambda entry: entry[0].start)
+        self.start = self._blocks[0][0].start if self._blocks else 0
+        self.topics = [Topic(name, kind, count) for (name, kind), count in sorted(counts.items())]
+
+    def __enter__(self) -> "Bag":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def messages(self, topics: Iterable[str]) -> Iterator[Message]:
+        """Messages of equal time keep the order in which they were written."""
+        return chain.from_iterable(self.batches(topics))
+
+    def batches(self, topics: Iterable[str]) -> Iterator[list[Message]]:
+        """The same, a list at a time."""
+        wanted = frozenset(topics)
+        pending: list[Message] = []
+        broken: set[Path] = set()
+        for block, file in self._blocks:
+            if ready := bisect_left(pending, block.start, key=_time):
+                yield pending[:ready]
+                del pending[:ready]
+            if file in broken:
+                continue
+            try:
+                loaded = block.load(wanted)
+            except DamageError as error:
+                self._warn(file, str(error))
+                broken.add(file)
+                loaded = error.before
+            if loaded and loaded[0][3].startswith(ZSTD_MAGIC):
+                loaded = _unpack_each(loaded)
+            pending += loaded
+            pending.sort(key=_time)
+        if pending:
+            yield pending
+
+    def describe(self) -> str:
+        """What the bag holds, for error messages."""
+        return ", ".join(f"{topic.name} ({topic.type}, {topic.count})" for topic in self.topics)
+
+    def resolve(
+        self,
+        roles: Mapping[str, Sequence[str]],
+        chosen: Mapping[str, str] | None = None,
+        optional: Collection[str] = (),
+    ) -> dict[str, Topic]:
+        """The topic for each role, given the types that it takes. A role is the node's name for a topic.
+
+        The user's `chosen` topic comes first (empty for none), then the one with the role's name in any
+        namespace, then the only one left of a fitting type. An `optional` role may stay without one.
+        """
+        chosen = chosen or {}
+        for role in chosen.keys() - roles.keys():
+            raise InputError(f"--topic {role}: nothing here reads a '{role}'. {suggest(role, roles)}")
+        found = {role: self._named(role, name, roles[role]) for role, name in chosen.items() if name}
+        for by_name in (True, False):
+            for role, types in roles.items():
+                if role in found or role in chosen:
+                    continue
+                free = [t for t in self.topics if t.type in types and t.count and t not in found.values()]
+                if by_name:
+                    fits = [topic for topic in free if _has_name(topic, role)]
+                else:
+                    fits = [t for t in free if not any(_has_name(t, name) for name in _KNOWN_NAMES)]
+                if len(fits) > 1:
+                    names = " and ".join(topic.name for topic in fits)
+                    raise self._error(f"{names} could each be {role}. Choose with --topic {role}=NAME")
+                if fits:
+                    found[role] = fits[0]
+        for role, types in roles.items():
+            if role not in found and role not in optional:
+                raise self._error(
+                    f"no topic for {role} ({' or '.join(types)}). Record one, or name it with --topic {role}=NAME"
+                )
+        return {role: found[role] for role in roles if role in found}
+
+    def _named(self, role: str, name: str, types: Sequence[str]) -> Topic:
+        named = [topic for topic in self.topics if topic.name.strip("/") == name.strip("/") and topic.count]
+        for topic in named:
+            if topic.type in types:
+                return topic
+        cause = f"is a {named[0].type}, not a {' or '.join(types)}" if named else "has no messages here"
+        raise self._error(f"--topic {role}: {name} {cause}. Name another")
+
+    def _error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}: {problem}. The bag holds: {self.describe()}.")
+
+    def _warn(self, file: Path, damage: str) -> None:
+        if not any(warning.startswith(f"{file}: ") for warning in self.warnings):
+            self.warnings.append(f"{file}: {damage}; read as far as it goes")
+
+
+def parse_topic_options(options: Iterable[str]) -> dict[str, str]:
+    """`--topic ROLE=NAME` options, as `Bag.resolve` takes them. ROS's `:=` works too."""
+    chosen = {}
+    for option in options:
+        role, equals, name = option.replace(":=", "=").partition("=")
+        if not equals or role in chosen:
+            raise InputError(f"--topic {option}: write ROLE=NAME, once for each role, as in imu=/imu/data.")
+        chosen[role] = name
+    return chosen
+
+
+def _has_name(topic: Topic, name: str) -> bool:
+    return f"/{topic.name}".endswith(f"/{name.strip('/')}")
+
+
+def _scan(file: Path, stack: ExitStack) -> Contents:
+    check_readable(file)
+    try:
+        plain = _unpack_file(file, stack) if _head(file).startswith(ZSTD_MAGIC) else file
+        head = _head(plain)
+        if head.startswith(mcap_file.MAGIC):
+            return mcap_file.scan_mcap(plain)
+        if head.startswith(sqlite_file.MAGIC):
+            return sqlite_file.scan_sqlite(plain, stack)
+        if head.startswith(ros1_file.MAGIC):
+            return ros1_file.scan_ros1(plain)
+    except OSError as error:
+        raise InputError(
+            f"{file}: cannot be read ({error.strerror}). A compressed or unfinished bag needs room in TMPDIR."
+        ) from None
+    raise InputError(f"{file}: not an MCAP, sqlite3 or ROS 1 bag. Is it the right file?")
+
+
+def _head(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        return stream.read(16)
+
+
+def _unpack_file(file: Path, stack: ExitStack) -> Path:
+    plain = Path(stack.enter_context(tempfile.TemporaryDirectory()), "unpacked")
+    with file.open("rb") as source, plain.open("wb") as target:
+        try:
+            zstandard.ZstdDecompressor().copy_stream(source, target)
+        except zstandard.ZstdError:
+            target.flush()  # the container's own reader reports where it ends
+    return plain
+
+
+def _unpack_each(messages: list[Message]) -> list[Message]:
+    """rosbag2's `message` compression. One that does not unpack comes out empty."""
+    decompressor = zstandard.ZstdDecompressor()
+
+    def unpack(data: bytes) -> bytes:
+        try:
+            fits = zstandard.frame_content_size(data) <= MAX_BLOCK_BYTES
+            return decompressor.decompress(data, 1 << 24) if fits else b""
+        except zstandard.ZstdError:
+            return b""
+
+    return [(topic, kind, time, unpack(data)) for topic, kind, time, data in messages]
