@@ -27,9 +27,14 @@ _SENSORS = {
 @app.command()
 def export(
     source: Annotated[
-        Path, Argument(metavar="SOURCE", help="A checkpoint, TorchScript or ONNX file, or a run folder.")
+        Path,
+        Argument(
+            metavar="SOURCE", help="A checkpoint, TorchScript or ONNX file, a run folder or a SONIC release."
+        ),
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The bundle to write.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="The bundle to write.")
+    ] = None,
     config: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="A training or deployment config, or a policy.yaml. Repeatable."),
@@ -67,13 +72,22 @@ def export(
         str | None,
         Option(metavar="TERM,...", help="The terms that its proprio values describe, or `none`."),
     ] = None,
+    clip: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="A motion for a tracking policy to follow. Repeatable."),
+    ] = None,
     no_search: Annotated[
         bool, Option("--no-search", help="Take the contract from --config alone, not from files nearby.")
     ] = False,
     opset: Annotated[int | None, Option(metavar="N", help="The ONNX opset to write.")] = None,
     dynamic_batch: Annotated[
-        bool, Option("--dynamic-batch", help="Let the model take any number of rows.")
+        bool,
+        Option("--dynamic-batch", help="Let the model take any number of rows. SONIC needs no -o for it."),
     ] = False,
+    weights: Annotated[
+        str | None,
+        Option(metavar="int8", help="Smaller, faster weights for SONIC's decoder. Prints the error."),
+    ] = None,
     input_name: Annotated[str | None, Option(metavar="NAME", help="The observation tensor's name.")] = None,
     rllib_sequences: Annotated[
         bool, Option("--rllib-sequences", help="Write RLlib's LSTM form, with state_in_N and seq_lens.")
@@ -108,14 +122,17 @@ def export(
     )
     request = ExportRequest(
         source=source.expanduser(),
-        output=output.expanduser(),
+        output=output and output.expanduser(),
         configs=[path.expanduser() for path in config or ()],
         robot=robot or (),
-        contract=ContractOptions(joints, rate, settings or ()),
+        contract=ContractOptions(
+            joints, rate, settings or (), clips=[path.expanduser() for path in clip or ()]
+        ),
         model=model,
         input_name=input_name,
         search=not no_search,
         force=force,
+        weights=weights,
         statistics=StatisticsOptions(
             statistics and statistics.expanduser(), scaling, scaling_factor, proprio
         ),

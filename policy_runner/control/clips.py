@@ -9,6 +9,7 @@ from policy_runner.bundle.reference_schema import ClipFile
 from policy_runner.bundle.schema import Contract
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array
+from policy_runner.importers.tracking import TIME_INPUT
 from policy_runner.inference.binding import Tensors
 from policy_runner.inference.model import OnnxModel
 from policy_runner.inference.runtime import Runtime
@@ -16,7 +17,6 @@ from policy_runner.observation.references import clip_files
 from policy_runner.observation.references.motion import MAX_FRAMES, Layout, Motion
 from policy_runner.observation.references.player import Player
 
-TIME_INPUT = "time_step"
 CLIP_FOLDER = "clips"
 MAX_CLIPS = 1000
 _CLIP_OUTPUTS = ("joint_pos", "joint_vel", "body_pos_w", "body_quat_w")

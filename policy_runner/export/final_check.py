@@ -14,7 +14,7 @@ from policy_runner.observation.observer import Observer
 # Each sensor's terms, for a bundle that cannot be loaded yet.
 _SENSORS = {
     "joint_velocity": ("joint_vel",),
-    "orientation": ("projected_gravity", "euler_angles"),
+    "orientation": ("projected_gravity", "euler_angles", "reference_orientation"),
     "angular_velocity": ("angular_velocity",),
     "linear_velocity": ("linear_velocity",),
 }

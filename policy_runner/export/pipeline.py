@@ -1,7 +1,7 @@
 """`policy-export`: a source and its configs become a verified bundle. Only torch's own files import torch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE
@@ -14,54 +14,25 @@ from policy_runner.export import onnx_file
 from policy_runner.export.checkpoints.agent_config import is_agent_config
 from policy_runner.export.checkpoints.file_kind import file_kind
 from policy_runner.export.convert import convert_network
-from policy_runner.export.converted import ConvertedModel, ModelOptions
+from policy_runner.export.converted import ConvertedModel
 from policy_runner.export.final_check import check_bundle, sensors_of_terms
 from policy_runner.export.locate import pick_source
 from policy_runner.export.onnx_source import copy_onnx, describe_network
-from policy_runner.importers.assemble import Assembly, ContractOptions, assemble
+from policy_runner.export.request import ExportReport, ExportRequest
+from policy_runner.export.sonic import pipeline as sonic
+from policy_runner.export.tracking import copy_clips, prove_anchor
+from policy_runner.importers.assemble import Assembly, assemble
 from policy_runner.importers.discovery import Configs, find_configs
-from policy_runner.importers.onnx_metadata import metadata_config
+from policy_runner.importers.onnx_metadata import PROVEN_ANCHOR, metadata_config
 from policy_runner.importers.robot import Robot, load_robot
 from policy_runner.importers.statistics import (
     Statistics,
-    StatisticsOptions,
     find_statistics,
     fold_statistics,
     unread_statistics,
 )
 from policy_runner.importers.statistics_file import is_statistics
 from policy_runner.importers.terms import history
-
-
-@dataclass(frozen=True)
-class ExportRequest:
-    source: Path  # a file or a run folder
-    output: Path
-    configs: Sequence[Path] = ()
-    robot: Sequence[str] = ()
-    contract: ContractOptions = field(default_factory=ContractOptions)
-    model: ModelOptions = field(default_factory=ModelOptions)
-    input_name: str | None = None  # None: `obs`, or a foreign model's own
-    search: bool = True  # also read the configs beside the source, and its metadata
-    force: bool = False
-    statistics: StatisticsOptions = field(default_factory=StatisticsOptions)
-
-
-@dataclass(frozen=True)
-class ExportReport:
-    """What the command prints, and its JSON."""
-
-    bundle: Path
-    files: list[str]
-    source: Path
-    source_kind: str
-    architecture: list[str]
-    max_error: float
-    facts: dict[str, str]
-    sensors: list[str]
-    notes: list[str]
-    todo: list[str]
-    complete: bool
 
 
 @dataclass(frozen=True)
@@ -76,6 +47,18 @@ class _Job:
 
 def export_bundle(request: ExportRequest) -> ExportReport:
     """Write the bundle whole, or raise and leave nothing. An open contract is no error: see `todo`."""
+    if request.output is None:
+        if not (request.model.dynamic_batch and sonic.is_sonic(request)):
+            raise InputError("Missing option '--output' / '-o'. Give the folder of the bundle to write.")
+        return sonic.add_batch_files(request)
+    if request.weights not in (None, "int8"):
+        raise InputError(f"--weights: '{request.weights}' is not one of the choices. Known: int8.")
+    if sonic.is_sonic(request):
+        return _write(request, request.source, lambda folder: sonic.build_bundle(request, folder))
+    if request.weights:
+        raise InputError(
+            f"--weights: is for SONIC release folders, and {request.source} is none. Leave it out."
+        )
     source = pick_source(request.source)
     robot = load_robot(request.robot)
     if statistics := find_statistics(request.statistics, request.configs):
@@ -84,25 +67,30 @@ def export_bundle(request: ExportRequest) -> ExportReport:
     # A pickle holds a normaliser's statistics, which are the checkpoint reader's business.
     texts = [path for path in request.configs if file_kind(source) == "onnx" or file_kind(path) != "pickle"]
     configs = find_configs(source, texts, is_agent_config, request.search)
-    _check_output(request, source)
+    return _write(
+        request, source, lambda folder: _build(_Job(request, source, configs, robot, folder, statistics))
+    )
+
+
+def _write(request: ExportRequest, source: Path, build: Callable[[Path], ExportReport]) -> ExportReport:
+    assert request.output
+    _check_output(request.output, source)
     with atomic_folder(request.output, overwrite=request.force) as folder:
         try:
-            return _build(_Job(request, source, configs, robot, folder, statistics))
+            return build(folder)
         except PolicyRunnerError as error:  # the scratch folder's name means nothing to the user
             raise type(error)(str(error).replace(str(folder), str(request.output))) from None
 
 
-def _check_output(request: ExportRequest, source: Path) -> None:
-    output = request.output.resolve()
+def _check_output(given: Path, source: Path) -> None:
+    output = given.resolve()
     if not output.is_dir() or not any(output.iterdir()):
         return
     if source.resolve().is_relative_to(output) or source.absolute().is_relative_to(output):
-        raise InputError(
-            f"{request.output}: holds the source itself, so it is never replaced. Choose another folder."
-        )
+        raise InputError(f"{given}: holds the source itself, so it is never replaced. Choose another folder.")
     if not ((output / CONTRACT_FILE).is_file() and any(output.glob("*.onnx"))):
         raise InputError(
-            f"{request.output}: exists and is not a bundle, so --force will not replace it. Choose another folder."
+            f"{given}: exists and is not a bundle, so --force will not replace it. Choose another folder."
         )
 
 
@@ -112,6 +100,8 @@ def _build(job: _Job) -> ExportReport:
     if kind == "other":
         raise InputError(f"{job.source}: not a checkpoint, TorchScript or ONNX file. Is it the right file?")
     model, assembly = _BUILDERS.get(kind, _from_torch)(job)
+    places = [Path(ours.origin).parent for ours in job.configs.ours]
+    copy_clips(assembly.data, [*places, Path(), job.source.parent], job.folder)
     save_selftests(job.folder, {MODEL_FILE: model.selftest})
     header = [f"Written by policy-export from {job.source.name} ({model.source_kind})."]
     (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
@@ -125,7 +115,7 @@ def _build(job: _Job) -> ExportReport:
         sensors_of_terms(assembly.data) if assembly.todo else check_bundle(job.folder, model, job.configs)
     )
     return ExportReport(
-        bundle=job.request.output,
+        bundle=job.request.output or job.folder,
         files=sorted(path.name for path in job.folder.iterdir()),
         source=job.source,
         source_kind=model.source_kind,
@@ -156,6 +146,7 @@ def _from_onnx(job: _Job) -> tuple[ConvertedModel, Assembly]:
     copy = copy_onnx(job.source, request.model, request.input_name, job.folder)
     metadata = {entry.key: entry.value for entry in onnx_file.read_graph(job.source).metadata_props}
     if request.search and (config := metadata_config(job.source, metadata)):
+        config.root.data[PROVEN_ANCHOR] = prove_anchor(job.source, config.root.data)
         job.configs.deployment.append(config)
     assembly = assemble(
         job.configs, job.robot, describe_network(copy.path, is_foreign=True), request.contract

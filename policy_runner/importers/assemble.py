@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from policy_runner.bundle.folder import MODEL_FILE
 from policy_runner.bundle.schema import FORMAT
 from policy_runner.bundle.writer import PLACEHOLDER
 from policy_runner.core.presets import preset_names
-from policy_runner.importers import agent, overrides
+from policy_runner.importers import agent, overrides, tracking
 from policy_runner.importers.checking import check_draft, open_values
 from policy_runner.importers.config import NAMELESS, Config, Context, Network, Section
 from policy_runner.importers.discovery import Configs
@@ -32,7 +33,13 @@ from policy_runner.importers.tidy import drop_whole_joint_lists, records, tidy
 
 # The facts that the printout traces, by the key that holds them.
 _JOINT_FACTS = {"default": "default pose", "kp": "gains", "stand_kp": "stand gains", "range": "joint ranges"}
-_FACTS = {"rate": "rate", "models": "observation", "actions": "action", "command": "command"}
+_FACTS = {
+    "rate": "rate",
+    "models": "observation",
+    "actions": "action",
+    "command": "command",
+    "reference": "reference",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class ContractOptions:
     rate: float | None = None
     settings: Sequence[str] = ()
     scaled_later: bool = False  # statistics will give the actions their scale
+    clips: Sequence[Path] = ()
 
 
 @dataclass
@@ -75,6 +83,7 @@ def assemble(configs: Configs, robot: Robot, network: Network, options: Contract
     agent.add_clips(data, configs.agents, result.facts)
     if network.history:
         _stack(data["models"][0]["inputs"][network.main_input], network.history, result)
+    tracking.add_clips(data, network, options.clips, result.facts)
     tidy(data)
     for ours in configs.ours:
         _check_rate(ours, options.rate)

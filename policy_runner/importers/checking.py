@@ -22,6 +22,8 @@ _STAND_INS = {
     "actions": [{"target": "position", "scale": 1}],
     "target": "position",
     "action_output": "",
+    "clips": {"clip": ""},
+    "anchor": {},
 }
 
 

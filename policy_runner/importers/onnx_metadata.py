@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from policy_runner.importers import tracking
 from policy_runner.importers.config import Config, Context, Section
 from policy_runner.importers.draft import Assumed, Data, Draft, Unknown
 from policy_runner.importers.robot import Robot
@@ -19,7 +20,11 @@ TERMS = {
     "joint_vel": "joint_vel",
     "actions": "last_action",
 }
-_COMMAND_TERMS = {"twist": {"command": "velocity_command"}}  # more terms, by `command_names`
+_COMMAND_TERMS = {  # more terms, by `command_names`
+    "twist": {"command": "velocity_command"},
+    "motion": tracking.TERMS | {"command": tracking.COMMAND},
+}
+PROVEN_ANCHOR = "proven anchor"  # what the export has found out from the model's own clip
 _NAME_LISTS = ("joint_names", "observation_names", "command_names", "body_names")
 _NUMBER_LISTS = (
     "joint_stiffness",
@@ -70,7 +75,18 @@ def read(config: Config, context: Context) -> Draft:
     note = (
         "The metadata names its terms but records no scales or clips. They are taken to be the stock tasks'."
     )
+    data |= tracking.reference_section(data, _anchor(root, joints))
     return Draft(root.origin, data, _THREE_DECIMALS, notes=[note])
+
+
+def _anchor(root: Section, joints: list[str]) -> object:
+    if isinstance(proven := root.data.get(PROVEN_ANCHOR), dict):
+        spelt = dict(zip(root.data["joint_names"], joints, strict=True))
+        return {spelt[name]: axis for name, axis in proven.items()}
+    body = root.data.get("anchor_body_name")
+    if proven is None and body == "torso_link":
+        return tracking.assumed_torso(joints, "the metadata's anchor_body_name")
+    return {} if body == "pelvis" else tracking.UNKNOWN_ANCHOR
 
 
 def _terms(root: Section, joints: list[str]) -> list[Data]:
@@ -82,4 +98,4 @@ def _terms(root: Section, joints: list[str]) -> list[Data]:
         terms, root.numbers("observation_history_lengths", len(terms), None) or (), strict=False
     ):
         term["history"] = history(round(length))
-    return terms
+    return tracking.expand_commands(terms, joints)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.typed import Positive
+from policy_runner.importers import tracking
 from policy_runner.importers.config import Config, Context, Section, rate_of
 from policy_runner.importers.draft import Data, Draft, Unknown
 from policy_runner.importers.robot import Robot
@@ -19,6 +20,8 @@ TERMS = {
     "dof_pos": "joint_pos_rel",
     "dof_vel": "joint_vel",
     "actions": "last_action",
+    **{f"whole_body_tracking/{name}": term for name, term in tracking.TERMS.items()},
+    "RoboMimic_Deploy/phase": "reference_phase",
 }
 _SCALED = ("lin_vel", "ang_vel", "commands", "dof_pos", "dof_vel")  # each by `<name>_scale`
 _BASE_FILE = "base.yaml"
@@ -100,12 +103,29 @@ def read(config: Config, context: Context) -> Draft:
     }
     if "dt" in timing[0]:
         data["rate"] = rate_of(timing[0].get("dt", Positive) * timing[1].get("decimation", Positive))
+    _add_reference(data, config, joints)
     draft = Draft(own.origin if base is None else f"{own.origin} with {base.origin}", data)
     if context.order is None:
         draft.todo.append(
             f"joint names: they are in rl_sar's {_BASE_FILE}. Export again with that as --config, or with --joints."
         )
     return draft
+
+
+def _add_reference(data: Data, config: Config, joints: list[str]) -> None:
+    """Its clip and its waist count joints in motor order."""
+    own, base = _sections(config)
+    mapping = _holder("joint_mapping", own, base).indices("joint_mapping", None, [])
+    motors = dict(sorted(zip(mapping, joints, strict=False)))
+    waist = own.indices("waist_joint_indices", None, [])
+    known = len(waist) == 3 and motors.keys() >= set(waist)
+    anchor = (
+        {motors[i]: axis for i, axis in zip(waist, "zxy", strict=True)} if known else tracking.UNKNOWN_ANCHOR
+    )
+    data |= tracking.reference_section(data, anchor)
+    if (file := own.get("motion_file", str, None)) and (path := config.path.parent / file).is_file():
+        clip = {"file": str(path.absolute()), "rate": data["rate"], "joints": list(motors.values())}
+        data.setdefault("reference", {})["clips"] = {path.stem: clip}
 
 
 def _terms(own: Section, joints: list[str], wheels: list[str]) -> list[Data]:
@@ -120,7 +140,7 @@ def _terms(own: Section, joints: list[str], wheels: list[str]) -> list[Data]:
         if limit is not None:
             term.update(clip=[-limit, limit], scale_first=True)
         terms.append(term | {"history": _history(own)})
-    return terms
+    return tracking.expand_commands(terms, joints)
 
 
 def _history(own: Section) -> Data | None:

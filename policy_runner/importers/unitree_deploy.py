@@ -1,6 +1,7 @@
 """Unitree's `deploy.yaml` (unitree_rl_lab, unitree_rl_mjlab): motor indices, and two joint orders in one file."""
 
 from policy_runner.core.typed import Finite, Positive
+from policy_runner.importers import tracking
 from policy_runner.importers.config import Config, Context, Section
 from policy_runner.importers.draft import Assumed, Data, Draft
 from policy_runner.importers.robot import Robot
@@ -14,7 +15,9 @@ from policy_runner.importers.terms import (
     velocity_limits,
 )
 
-TERMS = ISAAC_TERMS | {
+TERMS = {
+    **ISAAC_TERMS,
+    **tracking.TERMS,
     "velocity_commands": "velocity_command",
     "keyboard_velocity_commands": "velocity_command",
     "gait_phase": "gait_clock",
@@ -47,6 +50,7 @@ def read(config: Config, context: Context) -> Draft:
         "actions": [_action(name, entry, joints) for name, entry in root.child("actions").children().items()],
         "command": velocity_limits(root.section("commands.base_velocity.ranges", optional=True)),
     }
+    data |= tracking.reference_section(data, tracking.assumed_torso(joints, "Unitree's runtime"))
     return Draft(root.origin, data, _THREE_DIGITS)
 
 
@@ -110,4 +114,4 @@ def _terms(group: Section, joints: list[str], by_frame: bool) -> list[Data]:
             start = Assumed(2, "gait clock starts 2 steps in", "Unitree's runtime")
             term["params"] = {"period": params.get("period", Positive), "start": start}
         terms.append(term)
-    return terms
+    return tracking.expand_commands(terms, joints)

@@ -4,7 +4,7 @@ Nothing here knows a particular graph. Each weight layer is disturbed in turn; t
 are replaced with zeros, and whatever fed only them is dropped.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +29,11 @@ def cut_branches(path: Path, inputs: Tensors, selector: Selector) -> dict[float,
     for value, idle in idle_layers(model, path, inputs, selector).items():
         if idle:
             branch = copy_of(model)
-            replace_outputs(branch.graph, idle, _zeros(idle))
+            zeros = {name: [constant_node(name, np.zeros(shape, np.float32))] for name, shape in idle.items()}
+            replace_outputs(branch.graph, zeros)
             drop_unused(branch.graph)
             branches[value] = branch.SerializeToString()
     return branches
-
-
-def _zeros(shapes: Shapes) -> Callable[[str], list[onnx.NodeProto]]:
-    return lambda name: [constant_node(name, np.zeros(shapes[name], np.float32))]
 
 
 def idle_layers(
@@ -94,14 +91,9 @@ def constant_node(name: str, value: Any) -> onnx.NodeProto:
     return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.asarray(value)))
 
 
-def replace_outputs(
-    graph: onnx.GraphProto,
-    names: Collection[str] | Mapping[str, Any],
-    make: Callable[[str], list[onnx.NodeProto]],
-) -> None:
-    """Put `make(name)` in the place of each node whose first output is one of `names`."""
-    nodes = [make(node.output[0]) if node.output[0] in names else [node] for node in graph.node]
-    refill(graph.node, [node for group in nodes for node in group])
+def replace_outputs(graph: onnx.GraphProto, makers: Mapping[str, list[onnx.NodeProto]]) -> None:
+    """Put `makers[name]` in the place of the node whose first output is `name`."""
+    refill(graph.node, [new for node in graph.node for new in makers.get(node.output[0], [node])])
 
 
 def drop_unused(graph: onnx.GraphProto) -> None:

@@ -66,4 +66,4 @@ def test_a_real_tracking_config_gives_its_joints_and_ordinary_terms(corpus, tmp_
     run.export("g1", configs=[corpus / "configs/deploy_g1_mimic.yaml"])
     assert run.contract["joints"]["left_knee_joint"]["kp"] == 99.1
     ordinary = ["angular_velocity", "joint_pos_rel", "joint_vel", "last_action"]
-    assert [term["term"] for term in run.observation["terms"][2:]] == ordinary
+    assert [term["term"] for term in run.observation["terms"][3:]] == ordinary

@@ -77,8 +77,8 @@ def test_rl_sar_finds_its_base_as_far_up_as_its_key_is_deep(tmp_path):
 
 
 def test_rl_sar_terms_that_upstream_would_skip_are_left_to_supply(tmp_path):
-    run = Run(tmp_path, 4, 3, base=SAR_BASE, config=sar(observations=["RoboMimic_Deploy/phase", "dof_pos"]))
-    assert "'RoboMimic_Deploy/phase'" in run.export().todo[0]
+    run = Run(tmp_path, 4, 3, base=SAR_BASE, config=sar(observations=["height_scan", "dof_pos"]))
+    assert "'height_scan'" in run.export().todo[0]
 
 
 POSE = [0.1, 0.8, -1.5, -0.1, 0.8, -1.5, 0.1, 1.0, -1.5, -0.1, 1.0, -1.5]

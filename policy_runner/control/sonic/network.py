@@ -29,7 +29,7 @@ class Network:
         self._output = self.model.outputs[self.ports.output]
         self.output_size = self._output.size
         self._step = step
-        self._batch: OnnxModel | None = None
+        self.batch: OnnxModel | None = None
         self._one_mode_a_batch = False
 
     def check_provider(self) -> None:
@@ -38,7 +38,7 @@ class Network:
 
     def use_batch_file(self, path: Path, runtime: Runtime) -> None:
         """Anyone's script may have made it, so it is compared with the model that it stands for."""
-        self._batch = self.model if path == self.model.path else OnnxModel(path, runtime)
+        self.batch = self.model if path == self.model.path else OnnxModel(path, runtime)
         if self.batch_error() <= TOLERANCE:
             return
         self._one_mode_a_batch = True
@@ -65,7 +65,7 @@ class Network:
         selector = self.model.selector
         if selector:
             _check_modes(rows, selector)
-        if self._batch is None or len(rows) < 2:
+        if self.batch is None or len(rows) < 2:
             return self._one_by_one(rows)
         if not (selector and self._one_mode_a_batch):
             return self._at_once(rows)
@@ -84,8 +84,8 @@ class Network:
         return results
 
     def _at_once(self, rows: Rows) -> Rows:
-        assert self._batch is not None
-        (results,) = self._batch.evaluate(dict.fromkeys(self._batch.inputs, rows)).values()
+        assert self.batch is not None
+        (results,) = self.batch.evaluate(dict.fromkeys(self.batch.inputs, rows)).values()
         return results.reshape(len(rows), self.output_size)
 
 

@@ -64,7 +64,7 @@ class _Probe:
         (self._input,), (self._token, *_) = encoder.inputs.values(), encoder.outputs.values()
         self._random = np.random.default_rng(0)
         self._base = self._random.normal(0, 0.3, self._input.size)
-        self._slot = mode_slot(config)
+        self._slot = mode_slot(config) or 0
         self._answers: dict[tuple[int, bytes], bool] = {}
         self._resting = {mode.mode_id: self._encode(mode, self._base) for mode in config.modes}
 
@@ -104,7 +104,7 @@ class _Probe:
         return self._answers[key]
 
     def _encode(self, mode: Mode, row: np.ndarray) -> list[float]:
-        self._input.flat = row
+        self._input.flat[:] = row
         self._input.flat[self._slot] = mode.mode_id
         try:
             self._encoder.run()

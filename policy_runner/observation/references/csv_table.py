@@ -2,6 +2,7 @@
 
 import csv
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,10 @@ MAX_BYTES = 256 << 20
 
 def read_numbers(path: Path, width: int | None = None) -> Array:
     """[rows, columns]. A first line without any number is a header. Errors count rows as an editor does."""
+    if path.is_file() and _is_lfs_pointer(path):
+        raise InputError(
+            f"{path}: row 1: a Git LFS pointer, not the clip itself. Run `git lfs pull` and try again."
+        )
     lines = [
         (number, line)
         for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1)
@@ -42,6 +47,12 @@ def read_numbers(path: Path, width: int | None = None) -> Array:
     if not rows:
         raise InputError(f"{path}: it has no rows of numbers. Write one for each frame.")
     return np.array(rows, float)
+
+
+def _is_lfs_pointer(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b"version https://git-lfs" in file.read(32)
+    return False
 
 
 def _cells(line: str, separator: str, where: str) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from policy_runner.bundle.folder import Bundle
 from policy_runner.bundle.numbers import UNBOUNDED
 from policy_runner.core.errors import InputError
+from policy_runner.core.presets import load_preset, preset_names
 from policy_runner.core.rotations import IDENTITY, NORM_TOLERANCE
 from policy_runner.core.state import Array
 from policy_runner.observation.references import quaternions
@@ -44,6 +45,8 @@ class Layout:
         self.spec = spec = contract.reference
         self.rate = contract.rate
         self.joints = list(contract.joints)
+        preset = load_preset(contract.robot) if contract.robot in preset_names() else None
+        self._spellings = {alias: name for name in self.joints if preset for alias in preset.spellings(name)}
         sizes = {
             "joint_pos": len(self.joints),
             "joint_vel": len(self.joints),
@@ -92,11 +95,12 @@ class Layout:
 
     def table(self, motion: Motion) -> Array:
         """Checked, in the bundle's joint order and at its rate."""
-        if missing := [name for name in self.joints if name not in motion.joints]:
+        names = [self._spellings.get(name, name) for name in motion.joints]
+        if missing := [name for name in self.joints if name not in names]:
             raise InputError(
                 f"{motion.origin}: it lacks the joints {', '.join(missing)}. Use a clip of this robot."
             )
-        order = [motion.joints.index(name) for name in self.joints]
+        order = [names.index(name) for name in self.joints]
         position = motion.joint_pos[:, order]
         self._check_ranges(motion, position)
         base = unit(motion.base_quat, motion.origin)
@@ -109,12 +113,12 @@ class Layout:
         table[:, columns["anchor"]] = self.anchor(base, position)
         if motion.base_pos is not None:
             table[:, columns["height"]] = motion.base_pos[:, 2:]
-            self._add_points(table, motion, quaternions.conjugate(base))
+            self._add_points(table, motion, motion.base_pos, quaternions.conjugate(base))
         if motion.smpl is not None:
             table = np.hstack([table, motion.smpl])
         return self._resample(table, motion)
 
-    def _add_points(self, table: Array, motion: Motion, to_base: Array) -> None:
+    def _add_points(self, table: Array, motion: Motion, base_pos: Array, to_base: Array) -> None:
         points = self.spec.points
         if not points or any(point.joint not in motion.links for point in points):
             return
@@ -125,7 +129,7 @@ class Layout:
             position, rotation = motion.links[point.joint]
             rotation = unit(rotation, motion.origin)
             in_world = position + quaternions.rotate(rotation, point.offset)
-            positions.append(quaternions.rotate(to_base, in_world - motion.base_pos))
+            positions.append(quaternions.rotate(to_base, in_world - base_pos))
             rotations.append(quaternions.multiply(to_base, rotation))
         table[:, self.columns["points"]] = np.hstack(positions)
         table[:, self.columns["point_rotations"]] = np.hstack(rotations)

@@ -83,6 +83,12 @@ class Playback:
             raise InputError(f"'{event.kind}' is no request. {suggest(event.kind, self._handlers)}")
         return self._handlers[event.kind](event)
 
+    def describe(self) -> str:
+        if self.stream:
+            return f"following the {self.stream.kind} stream"
+        now = self.now
+        return f"{'playing' if now.playing else 'holding'} {now.clip}" if now.clip else "standing"
+
     def begin_tick(self) -> None:
         now = self.now
         # A policy that can stand does so for its first tick, so that there is something to blend from.

@@ -22,7 +22,7 @@ def conjugate(q: Array) -> Array:
 
 def rotate(q: Array, v: ArrayLike) -> Array:
     twice = 2.0 * np.cross(q[..., :3], np.asarray(v, float))
-    return v + q[..., 3:] * twice + np.cross(q[..., :3], twice)
+    return np.asarray(v, float) + q[..., 3:] * twice + np.cross(q[..., :3], twice)
 
 
 def about(axis: str, angles: Array) -> Array:

@@ -119,8 +119,8 @@ class Orientation(_FramesAhead):
         if self._params.heading_only:
             robot = rotations.from_euler(0.0, 0.0, rotations.to_euler(robot)[2])
         inverse, matrices = rotations.conjugate(robot), []
-        for reference in values.reshape(-1, 4).tolist():
-            x, y, z, w = rotations.multiply(inverse, reference)
+        for x, y, z, w in values.reshape(-1, 4).tolist():
+            x, y, z, w = rotations.multiply(inverse, (x, y, z, w))
             matrices += [
                 *(1 - 2 * (y * y + z * z), 2 * (x * y - w * z)),
                 *(2 * (x * y + w * z), 1 - 2 * (x * x + z * z)),

@@ -67,6 +67,7 @@ class ReferenceControl(Feature):
         self._extra = self._load_clips(Path(parameters.clips).expanduser()) if parameters.clips else {}
         self._streams = [_Stream(topic, self._take) for topic in STREAMS] if self._open else []
         self._refusal = self._shown_refusal = ""
+        self._ticked = False
         for policy, clips in self._extra.items():
             node.queue(self._event("clip", next(iter(clips)), [policy]))
         for name in self.writable:
@@ -118,6 +119,8 @@ class ReferenceControl(Feature):
             events = [self._event(each.name, str(each.value), list(self._players)) for each in ours]
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
+        for event in () if self._ticked else events:
+            self._node.queue(event)  # or the values from the launch, which still wait there, would win
         replies = [self._node.request(event) for event in events]
         return SetParametersResult(
             successful=all(reply.accepted for reply in replies), reason="; ".join(r.message for r in replies)
@@ -126,13 +129,15 @@ class ReferenceControl(Feature):
     def _ask(self, event: Event) -> Reply:
         if (mode := self._node.supervisor.mode) != "run":
             return Reply(False, f"in {mode}, the policy is not running; start it first")
-        return self._node.request(event)
+        unstarted = event.kind == "play" and not self._node.supervisor.engine.signals.step
+        return self._node.request(Event("cue") if unstarted else event)
 
     def _take(self, event: Event) -> None:
         if self._node.supervisor.mode == "run" and self._node.result.policy in self._open:
             self._node.queue(event)
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
+        self._ticked |= frame.step
         if self._streams and frame.events:
             for event, reply in zip(frame.events, tick.replies, strict=False):
                 if event.kind in _STREAM_EVENTS and not reply.accepted:

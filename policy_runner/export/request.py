@@ -1,0 +1,41 @@
+"""What `policy-export` is asked for, and what it reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from policy_runner.export.converted import ModelOptions
+from policy_runner.importers.assemble import ContractOptions
+from policy_runner.importers.statistics import StatisticsOptions
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    source: Path  # a file or a run folder
+    output: Path | None  # None only for a SONIC release's batch files, which go beside its models
+    configs: Sequence[Path] = ()
+    robot: Sequence[str] = ()
+    contract: ContractOptions = field(default_factory=ContractOptions)
+    model: ModelOptions = field(default_factory=ModelOptions)
+    input_name: str | None = None  # None: `obs`, or a foreign model's own
+    search: bool = True  # also read the configs beside the source, and its metadata
+    force: bool = False
+    statistics: StatisticsOptions = field(default_factory=StatisticsOptions)
+    weights: str | None = None  # "int8", for a SONIC release
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    """What the command prints, and its JSON."""
+
+    bundle: Path
+    files: list[str]
+    source: Path
+    source_kind: str
+    architecture: list[str]
+    max_error: float
+    facts: dict[str, str]
+    sensors: list[str]
+    notes: list[str]
+    todo: list[str]
+    complete: bool

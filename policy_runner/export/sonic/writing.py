@@ -1,0 +1,137 @@
+"""Writing and verifying what a SONIC release is exported to."""
+
+import copy
+import shutil
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from policy_runner.bundle.folder import CONTRACT_FILE, parse_contract
+from policy_runner.bundle.selftest import save_selftests
+from policy_runner.bundle.writer import contract_text
+from policy_runner.control.clips import find_clips
+from policy_runner.control.engine import Engine
+from policy_runner.control.loading import load_engine
+from policy_runner.control.sonic.agent import open_pair
+from policy_runner.control.sonic.network import Network
+from policy_runner.control.sonic.release import open_release
+from policy_runner.core.errors import CheckError, InputError
+from policy_runner.core.files import atomic_file
+from policy_runner.export import onnx_file
+from policy_runner.export.sonic.batch import write_batch_model
+from policy_runner.export.sonic.weights import write_int8
+from policy_runner.export.tracking import copy_clips
+from policy_runner.importers.assemble import ContractOptions
+from policy_runner.importers.overrides import apply_setting
+from policy_runner.importers.sonic.release import CONFIG, DECODER, ENCODER, batch_name
+from policy_runner.inference.model import OnnxModel
+from policy_runner.inference.runtime import Runtime
+from policy_runner.inference.selfcheck import TOLERANCE, deviation, record_selftest
+
+_TRIALS = 200
+_LARGEST_RELATIVE_ERROR = 0.1
+
+
+@dataclass
+class Written:
+    architecture: list[str] = field(default_factory=list)
+    max_error: float = 0.0
+    notes: list[str] = field(default_factory=list)
+
+
+def write_bundle(source: Path, folder: Path, options: ContractOptions, int8: bool) -> Written:
+    release = open_release(source)
+    engine = Engine(release, Runtime())
+    written = Written([_describe(stage.model) for stage in engine.stages], notes=list(release.warnings))
+    tests = {stage.file: record_selftest(stage.model, stage.model) for stage in engine.stages}
+    for file in tests:
+        if int8 and file == DECODER:
+            write_int8(source / file, folder / file)
+            tolerance = _measure_int8(engine, OnnxModel(folder / file, Runtime()), written)
+            tests[file] = replace(tests[file], tolerances=dict.fromkeys(tests[file].outputs, tolerance))
+        else:
+            model = onnx_file.read_graph(source / file)
+            onnx_file.fold_weights(model, source / file)
+            onnx_file.lower_ir_version(model)
+            (folder / file).write_bytes(model.SerializeToString())
+    shutil.copyfile(source / CONFIG, folder / CONFIG)  # for SonicAgent
+    data = copy.deepcopy(release.data)
+    data["reference"]["clips"] |= {
+        name: {"file": str(file.absolute())}
+        for path in options.clips
+        for name, file in find_clips(path).items()
+    }
+    for setting in options.settings:
+        apply_setting(data, setting)
+    parse_contract(data, "--set")
+    copy_clips(data, [source, Path()], folder)
+    header = [f"Written by policy-export from {source.resolve().name} (SONIC release).", *release.warnings]
+    (folder / CONTRACT_FILE).write_text(contract_text(data, header), encoding="utf-8")
+    save_selftests(folder, tests)
+    for stage in load_engine(folder).stages:
+        for name, got in record_selftest(stage.model, stage.model).outputs.items():
+            written.max_error = max(
+                written.max_error, float(np.abs(got - tests[stage.file].outputs[name]).max())
+            )
+    return written
+
+
+def _describe(model: OnnxModel) -> str:
+    sizes = " > ".join(str(array.size) for array in (*model.inputs.values(), *model.outputs.values()))
+    return f"{model.path.name}: {sizes}" + (f", {len(model.branches)} branches" if model.branches else "")
+
+
+def _measure_int8(engine: Engine, small: OnnxModel, written: Written) -> float:
+    """Note the action error, and return a tolerance for the self-test."""
+    source = engine.stages[-1].model
+    (name, example), random = next(iter(source.inputs.items())), np.random.default_rng(1)
+    rows = random.normal(0, 0.5, (_TRIALS, *example.shape)).astype(np.float32)
+    expected, got = (
+        np.stack([model.evaluate({name: row})[engine.action_output].ravel() for row in rows])
+        for model in (source, small)
+    )
+    relative = np.linalg.norm(got - expected) / np.linalg.norm(expected)
+    radians = np.abs(got - expected) * engine.actions.scale
+    measured = (
+        f"int8 weights change the action by {relative:.1%} (RMS), and the joint targets by "
+        f"{np.sqrt(np.mean(radians**2)):.2g} rad RMS, {radians.max():.2g} rad at most, "
+        f"on {_TRIALS} random observations."
+    )
+    if not relative <= _LARGEST_RELATIVE_ERROR:
+        raise CheckError(f"{source.path}: {measured} That is too much. Export without --weights.")
+    written.notes.append(f"{measured} Try the bundle in simulation first.")
+    return max(TOLERANCE, 3 * float(deviation(got, expected).max()))
+
+
+def write_batch_files(folder: Path, overwrite: bool) -> Written:
+    """Beside the models: both files or neither."""
+    files = [folder / ENCODER, folder / DECODER]
+    written = Written()
+    with ExitStack() as stack:
+        paths = [
+            stack.enter_context(atomic_file(folder / batch_name(f.name), overwrite=overwrite)) for f in files
+        ]
+        for network, path in zip(open_pair(folder, files, Runtime())[:2], paths, strict=True):
+            written.max_error = max(written.max_error, _write_batch_file(network, path))
+            written.architecture.append(_describe(network.model))
+    written.notes.append(
+        "The batch files were compared with batch 1, on batches that mix the encoder's modes."
+    )
+    return written
+
+
+def _write_batch_file(network: Network, path: Path) -> float:
+    write_batch_model(network.model, path)
+    try:
+        network.batch = OnnxModel(path, Runtime())
+        error = network.batch_error()
+    except InputError:
+        error = np.inf
+    if not error <= TOLERANCE:
+        raise CheckError(
+            f"{network.model.path}: its batch of one cannot be freed: the result differs by {error:.2g}. "
+            "SonicAgent runs it row by row."
+        )
+    return error
