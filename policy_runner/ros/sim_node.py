@@ -25,6 +25,7 @@ from policy_runner.ros.settings import SimNodeSettings
 from policy_runner.ros.stop_flag import StopFlag
 from policy_runner.ros.waiting import make_waiter
 from policy_runner.sim.graphics import choose_offscreen_backend
+from policy_runner.sim.links import LinkSettings, build_link
 from policy_runner.sim.pacing import Pacer
 from policy_runner.sim.scenario import DEMO_POLICY, Scenario
 from policy_runner.wire import messages
@@ -32,11 +33,12 @@ from policy_runner.wire.cdr import MalformedError, Writer
 
 log = logging.getLogger(__name__)
 
-PARAMETERS: list[type[Record]] = [SimNodeSettings, Scenario]
+PARAMETERS: list[type[Record]] = [SimNodeSettings, LinkSettings, Scenario]
 # In lock step: how long to wait for a command before the controller counts as gone.
 _PATIENCE_SECONDS = 5.0
 _RESEND_SECONDS = 0.1
 _REPORT_SECONDS = 0.1
+_SETTLE_SECONDS = 0.3
 
 
 class SimNode:
@@ -49,13 +51,12 @@ class SimNode:
             check_writable(Path(scenario.video).expanduser(), settings.overwrite)
             choose_offscreen_backend()
         require("mujoco", "sim")
-        from policy_runner.sim.links import build_link
         from policy_runner.sim.world import World
 
         supervisor = Supervisor(
             load_engines([settings.policy or DEMO_POLICY, *settings.policies]), Settings()
         )
-        self._link = build_link(settings.interface, supervisor)
+        self._link = build_link(settings.interface, supervisor, declare(ros, LinkSettings))
         self._stack = ExitStack()
         self._world = World(scenario, supervisor, self._stack)
         self._period_steps = self._world.steps_in(supervisor.robot.period)
@@ -78,6 +79,7 @@ class SimNode:
         self._stamp = 0
         self._answered = False
         self._locked = False  # the controller is commanding, so each sample waits for its answer
+        self._unsettled = False  # answers to samples from before the lock may still be on their way
         self._reported = 0.0
 
     def run(self) -> int:
@@ -153,6 +155,12 @@ class SimNode:
             elif now - resent >= _RESEND_SECONDS:  # /clock is best effort at the other end
                 resent = now
                 self._publish_clock()
+        # Without stamps, one of those would pass for this sample's, and every answer after it be a tick late.
+        settled = time.monotonic() + _SETTLE_SECONDS
+        while self._unsettled and (left := settled - time.monotonic()) > 0:
+            self._publish_clock()
+            self._waiter.idle(min(left, _RESEND_SECONDS))
+        self._unsettled = False
 
     def _hear(self, channel: int, data: bytes) -> None:
         try:
@@ -162,6 +170,7 @@ class SimNode:
         if command is not None:
             self._world.receive(command)
         if stamp is not None:
+            self._unsettled |= not stamp and not self._locked
             stamp = stamp or self._stamp
             self._locked = self._world.mode != "passive"
             self._answered |= stamp == self._stamp

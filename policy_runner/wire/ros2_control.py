@@ -77,7 +77,7 @@ def check_expressible(supervisor: Supervisor, arrays: Collection[str], position_
         raise InputError("output_arrays: kp without kd, or kd without kp, cannot damp. List both or neither.")
     for engine in supervisor.engines.values():
         for kind, joint in engine.actions.targets:
-            if kind != "position" and kind not in arrays:
+            if kind in ("velocity", "effort") and kind not in arrays:
                 raise InputError(
                     f"output: {engine.bundle.origin} commands the {kind} of {joint}, which would be lost. "
                     f"Use forward_command with `{kind}` in output_arrays."

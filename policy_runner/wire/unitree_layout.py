@@ -10,7 +10,10 @@ from policy_runner.wire.cdr import MalformedError
 LITTLE_ENDIAN = b"\x00\x01\x00\x00"
 # On a `go` robot, these targets switch a motor's position and velocity loops off.
 STOP_POSITION, STOP_VELOCITY = 2.146e9, 16000.0
-BUTTONS = ("R1", "L1", "start", "select", "R2", "L2", "F1", "F2", "A", "B", "X", "Y", "up", "right", "down", "left")  # fmt: skip
+BUTTONS = (
+    *("R1", "L1", "start", "select", "R2", "L2", "F1", "F2"),
+    *("A", "B", "X", "Y", "up", "right", "down", "left"),
+)
 
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
