@@ -23,18 +23,21 @@ _loaded: dict[str, ctypes.CDLL] = {}
 def preload(provider_library: Path) -> list[str]:
     """Load what that library needs. Returns the names that are nowhere to be had."""
     needed = [name for name in needed_libraries(provider_library) if name.startswith(("libcu", "libnv"))]
+    cuda = next((name.rpartition(".")[2] for name in needed if name.startswith("libcudart.so.")), "")
     # One of them may need another that comes later in the list, so repeat while that helps.
     waiting = [*needed, *_OPENED_LATER] if needed else []
-    while len(failed := [name for name in waiting if not _load(name, _pip_copies(name))]) < len(waiting):
+    while len(failed := [name for name in waiting if not _load(name, _pip_copies(name, cuda))]) < len(
+        waiting
+    ):
         waiting = failed
     return [name for name in needed if name in waiting and not _open(name, os.RTLD_LOCAL)]
 
 
-def _pip_copies(name: str) -> list[Path]:
+def _pip_copies(name: str, cuda: str) -> list[Path]:
+    """A few libraries have one name in every CUDA, so the folder of the provider's own comes first."""
     roots = [Path(entry) for entry in sys.path if entry]
-    return [
-        path for root in roots for folder in _PIP_FOLDERS for path in sorted(root.glob(f"{folder}/{name}"))
-    ]
+    copies = [path for root in roots for folder in _PIP_FOLDERS for path in root.glob(f"{folder}/{name}")]
+    return sorted(copies, key=lambda path: (path.parts[-3] != f"cu{cuda}", path.parts[-3][2:].isdigit()))
 
 
 def _load(name: str, copies: Sequence[Path]) -> bool:

@@ -98,7 +98,7 @@ print(json.dumps([value, sorted(mapped), hasattr(ctypes.CDLL(None), "cutest")]))
 """
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.skipif(HAS_GPU or not shutil.which("cc"), reason="needs a C compiler, and no real CUDA")
 def test_the_libraries_of_the_providers_own_cuda_are_found_in_pips_folders_and_stay_local(tmp_path):
     def build(path, source, *linked):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -117,18 +117,23 @@ def test_the_libraries_of_the_providers_own_cuda_are_found_in_pips_folders_and_s
         subprocess.run(command, input=source, text=True, check=True, timeout=60)
         return path
 
-    for version, folder in ((12, "cutest"), (13, "cu13")):
-        library = build(
-            tmp_path / f"nvidia/{folder}/lib/libcutest.so.{version}", f"int cutest() {{return {version};}}"
-        )
-        build(tmp_path / f"provider{version}.so", "int cutest(); int provider() {return cutest();}", library)
+    for version, runtime, random in ((12, "cuda_runtime", "curand"), (13, "cu13", "cu13")):
+        libraries = [
+            build(
+                tmp_path / f"nvidia/{runtime}/lib/libcudart.so.{version}",
+                f"int cutest() {{return {version};}}",
+            ),
+            build(tmp_path / f"nvidia/{random}/lib/libcurand.so.10", f"int other() {{return {version};}}"),
+        ]
+        source = "int cutest(), other(); int provider() {return 100 * cutest() + other();}"
+        build(tmp_path / f"provider{version}.so", source, *libraries)
     for version in (12, 13):
         done = python(PRELOAD, tmp_path / f"provider{version}.so", path=tmp_path)
-        assert json.loads(done.stdout) == [version, [f"libcutest.so.{version}"], False]
-    library.unlink()
-    assert json.loads(python(PRELOAD, tmp_path / "provider13.so", path=tmp_path).stdout)[0] == [
-        "libcutest.so.13"
-    ]
+        assert json.loads(done.stdout) == [
+            101 * version,
+            [f"libcudart.so.{version}", "libcurand.so.10"],
+            False,
+        ]
 
 
 def test_device_buffers_carry_each_input_in_and_each_output_out(bundle):

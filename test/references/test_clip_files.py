@@ -8,13 +8,24 @@ import yaml
 from numpy.testing import assert_allclose, assert_array_equal
 from support import sonic
 from support.bundles import contract, random_states, write_bundle
-from support.sonic_clips import HARDWARE_ORDER, POLICY_ORDER, Watched, clip_arrays, turn, write_clip
+from support.sonic_clips import (
+    HARDWARE_ORDER,
+    POLICY_ORDER,
+    Watched,
+    clip_arrays,
+    level_frame,
+    turn,
+    write_clip,
+)
 
 from policy_runner import Policy
 from policy_runner.bundle.reference_schema import ClipFile
 from policy_runner.control.clips import load_clip
 from policy_runner.control.loading import load_engine
+from policy_runner.control.settings import Settings
+from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
+from policy_runner.core.state import Event
 from policy_runner.observation.references.csv_table import read_numbers
 
 CLIP = clip_arrays(6)
@@ -62,6 +73,7 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text):
         (lambda rows: rows.__setitem__(1, "nan" + rows[1][8:]), "row 2, column 1: 'nan'"),
         (lambda rows: rows.__setitem__(2, rows[2][8:]), "row 3, column 1: ''"),
         (lambda rows: rows.__setitem__(5, rows[5][9:]), "row 6: 28 values, where 29 are expected"),
+        (lambda rows: rows.__setitem__(2, "#REF!" + rows[2][8:]), "row 3, column 1: '#REF!'"),
         (lambda rows: rows.pop(), "5 frames, but joint_pos.csv has 6"),
         (lambda rows: rows.__delitem__(slice(1, None)), "no rows of numbers"),
         (lambda rows: rows.insert(0, "version https://git-lfs.github.com/spec/v1"), "row 1.*Git LFS pointer"),
@@ -74,6 +86,22 @@ def test_a_bad_cell_is_an_error_with_its_row(load, tmp_path, change, message):
     (tmp_path / "joint_vel.csv").write_text("\n".join(rows))
     with pytest.raises(InputError, match=f"joint_vel.csv: .*{message}"):
         load(tmp_path)
+
+
+def test_columns_that_the_header_names_in_another_order_are_put_right(load, tmp_path):
+    write_clip(tmp_path, CLIP)
+    expected = load(tmp_path)
+    for file, rows, names in (
+        ("joint_pos", CLIP["joint_pos"][:, TO_HARDWARE], HARDWARE_ORDER),
+        ("joint_vel", CLIP["joint_vel"][:, ::-1], [f"joint_vel_{28 - i}" for i in range(29)]),
+        (
+            "body_quat",
+            np.tile([0, 0, 0, 1], (6, 14)),
+            [f"body_{i}_{axis}" for i in range(14) for axis in "xyzw"],
+        ),
+    ):
+        np.savetxt(tmp_path / f"{file}.csv", rows, "%.6f", ",", header=",".join(names), comments="")
+    assert_array_equal(load(tmp_path), expected)
 
 
 def test_the_published_metadata_locates_the_hands(load, corpus, tmp_path):
@@ -166,6 +194,16 @@ def test_a_policy_with_one_clip_plays_it_at_each_start_and_holds_its_end(tmp_pat
         watched.policy.reset()
     with pytest.raises(InputError, match="only its own clips"):
         watched.step(next(random_states(1)), reference_joints=[0] * 9 + [1])
+
+
+def test_a_walking_policy_takes_over_when_the_clip_has_ended(tmp_path):
+    engines = {
+        "step": load_engine(tracker(tmp_path / "step")),
+        "walk": load_engine(write_bundle(tmp_path / "walk")),
+    }
+    supervisor = Supervisor(engines, Settings(ramp_time=0, ramp_speed=100, after_clip="walk"))
+    ticks = [supervisor.tick(level_frame(k, np.zeros(3), [] if k else [Event("start")])) for k in range(9)]
+    assert [tick.policy for tick in ticks if tick.mode == "run"][:6] == ["step"] * 4 + ["walk"] * 2
 
 
 @pytest.mark.parametrize(

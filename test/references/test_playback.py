@@ -1,17 +1,17 @@
 """Playing, pausing and leaving clips, and live streams, as SONIC's encoder sees them."""
 
-import msgspec
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import sonic
 from support.bundles import random_states
-from support.sonic_clips import Watched, clip_arrays, g1_state, turn, write_clip
+from support.sonic_clips import Watched, clip_arrays, g1_state, level_frame, turn, write_clip
 
+from policy_runner.bags.packing import pack, unpack
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Event, Frame
+from policy_runner.core.state import Event
 
 POSE, SPEED, ATTITUDE = slice(4, 33), slice(294, 323), slice(584, 590)
 DANCE, WAVE = clip_arrays(60, seed=1), clip_arrays(20, seed=2, smpl=True)
@@ -206,8 +206,7 @@ def test_state_saved_at_any_tick_continues_bit_for_bit_in_another_policy(watched
     other = Watched(release)
     script = {5: ("play", "wave"), 60: ("play", "dance"), 140: ("pause",), 150: ("mode", "teleop")}
     for tick, state in enumerate(random_states(330, 29)):
-        saved = watched.policy.save_state()
-        msgspec.msgpack.encode(saved, enc_hook=np.ndarray.tolist)  # plain data only
+        saved = unpack(pack(watched.policy.save_state()))  # as a recording keeps it
         other.policy.reset()
         other.policy.restore_state(saved)
         inputs = (
@@ -226,13 +225,6 @@ def test_state_saved_at_any_tick_continues_bit_for_bit_in_another_policy(watched
 
 def test_the_supervisor_holds_a_stand_back_until_the_clip_and_its_blend_are_over(watched):
     supervisor = Supervisor({"sonic": watched.engine}, Settings(ramp_time=0, ramp_speed=100))
-    script = {0: Event("start"), 5: Event("play", text="wave"), 60: Event("stand")}
-    level = {"orientation": (0, 0, 0, 1), "angular_velocity": (0, 0, 0), "imu_age": 0, "joint_age": [0] * 29}
-    modes = [
-        supervisor.tick(
-            Frame(time=k / 50, joint_pos=watched.default, joint_vel=np.zeros(29), events=events, **level)
-        ).mode
-        for k in range(130)
-        for events in [[script[k]] if k in script else []]
-    ]
+    script = {0: [Event("start")], 5: [Event("play", text="wave")], 60: [Event("stand")]}
+    modes = [supervisor.tick(level_frame(k, watched.default, script.get(k, []))).mode for k in range(130)]
     assert modes.index("ramp", 5) == 5 + 49 + 20 + 50

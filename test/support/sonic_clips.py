@@ -4,6 +4,7 @@ import numpy as np
 
 from policy_runner import Policy, RobotState
 from policy_runner.core.presets import load_preset
+from policy_runner.core.state import Frame
 
 G1 = load_preset("g1")
 HARDWARE_ORDER = list(G1.joints)
@@ -49,6 +50,14 @@ def write_clip(folder, arrays):
 def g1_state(wxyz=(1, 0, 0, 0), **values):
     zeros = {"joint_pos": np.zeros(29), "joint_vel": np.zeros(29), "angular_velocity": np.zeros(3)}
     return RobotState(orientation_xyzw=np.roll(wxyz, -1), **zeros | values)
+
+
+def level_frame(tick, joint_pos, events):
+    imu = {"orientation": (0, 0, 0, 1), "angular_velocity": (0, 0, 0), "imu_age": 0}
+    still = np.zeros(len(joint_pos))
+    return Frame(
+        time=tick / 50, joint_pos=joint_pos, joint_vel=still, joint_age=still.tolist(), events=events, **imu
+    )
 
 
 class Watched:

@@ -13,7 +13,7 @@ from policy_runner.bundle.schema import Contract
 from policy_runner.core.errors import InputError
 from policy_runner.core.files import read_text
 from policy_runner.core.npz import read_npz
-from policy_runner.core.presets import load_preset
+from policy_runner.core.presets import load_preset, preset_names
 from policy_runner.core.state import Array
 from policy_runner.observation.references.csv_table import MAX_BYTES, read_numbers
 from policy_runner.observation.references.motion import SMPL_SIZE, Motion
@@ -24,12 +24,18 @@ SONIC_FILE = "joint_pos.csv"
 
 
 def read_sonic_folder(folder: Path, clip: ClipFile, contract: Contract) -> Motion:
-    isaac_order = load_preset(contract.robot).isaaclab_order if contract.robot else None
+    isaac_order = load_preset(contract.robot).isaaclab_order if contract.robot in preset_names() else None
     joints = clip.joints or isaac_order or list(contract.joints)
     widths = {"joint_pos": len(joints), "joint_vel": len(joints), "body_quat": None}
     optional = {"body_pos": None, "smpl_joint": SMPL_SIZE}
     widths |= {name: width for name, width in optional.items() if (folder / f"{name}.csv").exists()}
-    tables = {name: read_numbers(folder / f"{name}.csv", width) for name, width in widths.items()}
+    numbers = range(len(joints) + 1)
+    namings = [
+        joints,
+        *([f"{stem}_{i}" for i in numbers] for stem in ("joint", "joint_vel")),
+        *([f"body_{i}_{axis}" for i in numbers for axis in axes] for axes in ("wxyz", "xyz")),
+    ]
+    tables = {name: read_numbers(folder / f"{name}.csv", width, namings) for name, width in widths.items()}
     frames = len(tables["joint_pos"])
     for name, table in tables.items():
         if len(table) != frames:
@@ -136,7 +142,7 @@ def read_poses(path: Path, clip: ClipFile, contract: Contract) -> Motion:
         )
     joints = clip.joints
     if joints is None:
-        if contract.robot is None:
+        if contract.robot not in preset_names():
             raise InputError(f"{path}: nothing says which joint each column is. Give the clip's `joints`.")
         preset = load_preset(contract.robot)
         joints = sorted(contract.joints, key=lambda name: preset.joint(name).slot)

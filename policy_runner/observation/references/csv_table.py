@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +15,11 @@ from policy_runner.core.state import Array
 MAX_BYTES = 256 << 20
 
 
-def read_numbers(path: Path, width: int | None = None) -> Array:
-    """[rows, columns]. A first line without any number is a header. Errors count rows as an editor does."""
+def read_numbers(path: Path, width: int | None = None, namings: Sequence[Sequence[str]] = ()) -> Array:
+    """[rows, columns]. A first line without any number is a header. Errors count rows as an editor does.
+
+    Where the header holds the first names of one of `namings` in another order, the columns are put into theirs.
+    """
     if path.is_file() and _is_lfs_pointer(path):
         raise InputError(
             f"{path}: row 1: a Git LFS pointer, not the clip itself. Run `git lfs pull` and try again."
@@ -23,14 +27,15 @@ def read_numbers(path: Path, width: int | None = None) -> Array:
     lines = [
         (number, line)
         for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1)
-        if line.strip(" \t,;") and not line.startswith(("#", "sep="))
+        if line.strip(" \t,;") and not line.startswith(("# ", "sep="))
     ]
     separator = next((mark for mark in ";\t," if lines and mark in lines[-1][1]), " ")
-    rows = []
+    rows, header = [], []
     for index, (number, line) in enumerate(lines):
         cells = _cells(line, separator, f"{path}: row {number}")
         values = [_number(cell) for cell in cells]
         if index == 0 and all(value is None for value in values):
+            header = [cell.strip() for cell in cells]
             continue
         width = width or len(cells)
         if len(cells) != width:
@@ -46,6 +51,9 @@ def read_numbers(path: Path, width: int | None = None) -> Array:
         rows.append(values)
     if not rows:
         raise InputError(f"{path}: it has no rows of numbers. Write one for each frame.")
+    for naming in namings:
+        if len(header) == width and sorted(header) == sorted(naming[:width]):
+            return np.array(rows, float)[:, [header.index(name) for name in naming[:width]]]
     return np.array(rows, float)
 
 
@@ -68,6 +76,6 @@ def _cells(line: str, separator: str, where: str) -> list[str]:
 
 def _number(cell: str) -> float | None:
     try:
-        return None if "_" in cell else float(cell)
+        return None if "_" in cell else float(cell.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return None
