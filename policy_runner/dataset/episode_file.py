@@ -50,6 +50,14 @@ class Episode:
         return self.success and bool(self.labels.demonstration)
 
     @property
+    def kind(self) -> SampleType:
+        return _kind(self.success, self.demonstration)
+
+    @property
+    def task(self) -> str:
+        return _storable(self.labels.task or "")
+
+    @property
     def id(self) -> str:
         """The same for the same run, whatever its bag is called and however it is labelled."""
         return digest([self.time, self.actions, self.proprio])
@@ -82,18 +90,18 @@ def write_episode(path: Path, episode: Episode, discount: float) -> None:
         file.attrs.update(
             format=FORMAT,
             success=episode.success,
-            task_description=storable(episode.labels.task or ""),
+            task_description=episode.task,
             demonstration=episode.demonstration,
-            joint_names=list(map(storable, episode.joint_names)),
+            joint_names=list(map(_storable, episode.joint_names)),
             rate=episode.rate,
             discount=discount,
-            fault=storable(episode.fault),
-            source=storable(episode.source),
+            fault=_storable(episode.fault),
+            source=_storable(episode.source),
             id=episode.id,
         )
 
 
-def storable(text: str) -> str:
+def _storable(text: str) -> str:
     """HDF5 strings are UTF-8 without NUL, which file names and messages need not be."""
     return text.encode(errors="replace").decode().replace("\0", "")
 
@@ -147,11 +155,13 @@ def _entry(path: Path, file: Any) -> EpisodeEntry:
     shapes: list[Any] = [getattr(file[key], "shape", ()) for key in ("actions", "proprio")]
     if any(len(shape) != 2 for shape in shapes) or shapes[0][0] != shapes[1][0]:
         raise InputError(f"{path}: actions {shapes[0]} and proprio {shapes[1]} must be [T, A] and [T, P].")
-    kind: SampleType = "failure_rollout"
-    if _flag(path, attributes, "success"):
-        kind = "demo" if _flag(path, attributes, "demonstration") else "success_rollout"
+    kind = _kind(_flag(path, attributes, "success"), _flag(path, attributes, "demonstration"))
     task, name = (_text(attributes.get(key, "")) for key in ("task_description", "id"))
     return EpisodeEntry(path, shapes[0][0], kind, task, name)
+
+
+def _kind(success: bool, demonstration: bool) -> SampleType:
+    return "failure_rollout" if not success else "demo" if demonstration else "success_rollout"
 
 
 def _text(value: Any) -> str:

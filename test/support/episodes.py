@@ -1,0 +1,63 @@
+"""Bags to make datasets from, and reading the result back with h5py alone."""
+
+import numpy as np
+import pytest
+
+from policy_runner.bags.bag_writer import BagWriter
+from policy_runner.bags.recording import Recorder
+from policy_runner.control.policy_set import load_engines
+from policy_runner.control.settings import Settings
+from policy_runner.control.supervisor import Supervisor
+from policy_runner.core.state import Event, Frame
+from support import bundles
+
+
+def record(folder, *script, seed=0):
+    """Record a three-joint arm. In `script`, a number is that many ticks, and anything else an event between.
+
+    Returns [T, 2, 3] for the ticks in `run`: targets, and measured positions.
+    """
+    paths = [
+        bundles.write_bundle(
+            folder.parent / "bundles" / name, bundles.contract(["joint_pos"]), 3, seed=number
+        )
+        for number, name in enumerate(("reach", "wave"))
+    ]
+    supervisor = Supervisor(load_engines(paths), Settings(ramp_time=0.0, ramp_speed=100.0, blend_time=0.0))
+    random, time, ran = np.random.default_rng(seed), 0.0, []
+    with Recorder(folder, supervisor) as recorder:
+        for item in script:
+            ticks = isinstance(item, int)
+            for _ in range(item if ticks else 1):
+                time += 0.02 * ticks
+                frame = Frame(
+                    time=time,
+                    joint_pos=np.append(random.uniform(-0.4, 0.4, 2), 0.25),  # the ankle never moves
+                    joint_vel=np.zeros(3),
+                    joint_age=[0.0] * 3,
+                    events=[] if ticks else [Event(item) if isinstance(item, str) else item],
+                    step=ticks,
+                )
+                recorder.add(frame, tick := supervisor.tick(frame))
+                if ticks and tick.mode == "run":
+                    ran.append([tick.command.position, frame.joint_pos])
+    return np.float32(ran)
+
+
+def write_topics(folder, entries):
+    """A bag of (seconds, topic, type, bytes)."""
+    writer = BagWriter(folder)
+    for seconds, topic, kind, data in sorted(entries, key=lambda entry: entry[0]):
+        writer.write(topic, kind, 1_700_000_000 * 10**9 + round(seconds * 1e9), data)
+    writer.close()
+    return folder
+
+
+def read_episodes(folder):
+    """Each file's arrays and attributes, in one dict."""
+    h5py = pytest.importorskip("h5py")
+    episodes = []
+    for path in sorted(folder.glob("*.h5")):
+        with h5py.File(path) as file:
+            episodes.append({key: value[()] for key, value in file.items()} | dict(file.attrs))
+    return episodes
