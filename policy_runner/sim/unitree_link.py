@@ -13,6 +13,7 @@ import numpy as np
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core import rotations
 from policy_runner.core.state import Array, JointCommand
+from policy_runner.wire import messages
 from policy_runner.wire.cdr import MalformedError, Reader
 from policy_runner.wire.outputs import Channel
 from policy_runner.wire.unitree_layout import LITTLE_ENDIAN, STOP_POSITION, STOP_VELOCITY
@@ -28,7 +29,10 @@ _TEMPERATURE = 35
 class UnitreeLink:
     def __init__(self, supervisor: Supervisor, preset: str) -> None:
         self._motors = motors = find_motors(supervisor, preset)
-        self.sends = (Channel("lowstate", motors.family.state_type),)
+        # No LowState has a linear velocity: on a real robot, an estimator would publish this.
+        self._odometry = supervisor.robot.needs.linear_velocity
+        self.sends = [Channel("odom", messages.ODOMETRY)] if self._odometry else []
+        self.sends.append(Channel("lowstate", motors.family.state_type))
         self.hears = (Channel("lowcmd", motors.family.command_type),)
         self._machine = max(motors.unitree.mode_machine, default=0)
         self._modes = [motors.preset.joint(name).mode for name in supervisor.robot.joint_names]
@@ -55,7 +59,8 @@ class UnitreeLink:
         imu = (w, x, y, z, *gyro, *acceleration, *rotations.to_euler(orientation))
         words[layout.imu // 4 :][: len(imu)] = imu
         struct.pack_into("<I", self._state, layout.tick, stamp // 10**6 % 2**32)
-        return (bytes(self._state),)
+        odometry = [messages.encode_odometry(stamp, reading.linear_velocity)] if self._odometry else []
+        return [*odometry, bytes(self._state)]
 
     def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
         reader, go = Reader(data), self._motors.unitree.family == "go"
