@@ -18,11 +18,11 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _never_reach_a_robot():
+def _never_reach_a_robot(tmp_path_factory):
     with isolated_environment() as environment:
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
-        os.environ.update(environment)
+        os.environ.update(environment, ROS_HOME=str(tmp_path_factory.mktemp("ros_home")))
         yield
 
 

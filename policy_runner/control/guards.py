@@ -128,10 +128,11 @@ def _values(robot: Robot, limit: float) -> Guard:
             cause = worst("joint_states: the position of", position, position_limits, robot.joint_names)
         if not cause and needs.joint_velocity and not velocity.dot(velocity) <= squared:
             cause = worst("joint_states: the velocity of", velocity, limit, robot.joint_names)
-        if not cause and needs.angular_velocity and not math.hypot(*frame.angular_velocity or ()) <= limit:
-            cause = worst("imu: angular velocity", frame.angular_velocity, limit, "xyz")
-        if not cause and needs.linear_velocity and not math.hypot(*frame.linear_velocity or ()) <= limit:
-            cause = worst("odom: linear velocity", frame.linear_velocity, limit, "xyz")
+        spin, speed = frame.angular_velocity, frame.linear_velocity
+        if not cause and needs.angular_velocity and spin is not None and not math.hypot(*spin) <= limit:
+            cause = worst("imu: angular velocity", spin, limit, "xyz")
+        if not cause and needs.linear_velocity and speed is not None and not math.hypot(*speed) <= limit:
+            cause = worst("odom: linear velocity", speed, limit, "xyz")
         for name, values in frame.inputs.items():
             if not cause and not values.dot(values) <= squared:
                 cause = worst(f"{name}: value", values, limit, range(len(values)))
@@ -144,7 +145,7 @@ def _tilt(robot: Robot, limit: float, key: str) -> Guard:
     sensor_to_base = rotations.conjugate(robot.mounting) if robot.mounting else None
 
     def check(frame: Frame) -> str:
-        orientation = rotations.normalized(frame.orientation or ())
+        orientation = None if frame.orientation is None else rotations.normalized(frame.orientation)
         assert orientation is not None  # _usable_imu came first
         if sensor_to_base:
             orientation = rotations.multiply(orientation, sensor_to_base)

@@ -10,6 +10,7 @@ Events, by `kind`:
     fault        damp now, with `text` as the cause
     overrun      `value` periods were missed before this tick
     chunk        the background job number `value` of the policy `name` has finished
+    label        a note for the recording; it changes nothing
     others       go to the reference motion of the policy `name`, or of the current one
 """
 
@@ -97,6 +98,7 @@ class Supervisor:
             "fault": self._fault,
             "overrun": self._overrun,
             "chunk": self._chunk,
+            "label": lambda event, frame: "",
         }
 
     @property
@@ -332,7 +334,7 @@ class Supervisor:
                 self._warnings.append(f"{kind} after the clip was refused: {reply.message}")
 
     def _arm_autostart(self, event: Event, frame: Frame) -> str:
-        self._state.autostart = self._state.mode == "passive"
+        self._state.autostart = self._state.mode == "passive" and not self._state.estop
         return ""
 
     def _estop(self, event: Event, frame: Frame) -> str:

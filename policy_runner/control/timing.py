@@ -19,6 +19,8 @@ def time_steps(engine: Engine, seconds: float) -> list[float]:
         engine.signals.last_action[:] = 0.0  # with no robot to answer them, actions can run away
 
     try:
-        return time_at_cadence(step, engine.period, max(5, round(seconds / engine.period)))
+        slowest = max(engine.period, *time_at_cadence(step, engine.period, 1))
+        engine.reset()
+        return time_at_cadence(step, engine.period, max(5, round(seconds / slowest)))
     finally:
         engine.reset()

@@ -77,7 +77,7 @@ def parse_yaml(text: str, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        fix = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Correct the YAML there."
+        fix = "Indent with spaces, not tabs." if re.search(r"(?m)^ *\t", text) else "Correct the YAML there."
         raise InputError(f"{origin}: {line}{one_line(error.problem)}. {fix}") from None
     except InputError:
         raise

@@ -22,7 +22,7 @@ from policy_runner.core.errors import InputError, InstallError, PolicyRunnerErro
 from policy_runner.ros.isolation import isolated_environment
 from policy_runner.sim.outcome import Outcome, Progress
 
-_START_SECONDS = 120.0  # loading included
+_START_SECONDS = 60.0  # loading included
 _SILENCE_SECONDS = 60.0
 _EXIT_SECONDS = 10.0
 _PR_SET_PDEATHSIG = 1
@@ -134,11 +134,8 @@ def run_pair(
         for line in _lines(sim, policy):
             if line.outcome:
                 return line.outcome, _warnings(sim) + _warnings(policy)
-            if (
-                line.progress
-                and line.progress.mode == "passive"
-                and time.monotonic() - started > _START_SECONDS
-            ):
+            waiting = line.progress and line.progress.mode in ("passive", "stand")
+            if waiting and time.monotonic() - started > _START_SECONDS:
                 raise policy.failure()
             if line.progress and watch:
                 watch(line.progress)

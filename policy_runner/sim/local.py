@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from policy_runner.control.supervisor import Supervisor, Tick
-from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event, Frame
 from policy_runner.sim.outcome import Outcome, Progress
 from policy_runner.sim.pacing import Pacer
@@ -75,12 +74,14 @@ def run_local(
     """Start the policy and run the scenario to its end: as fast as possible, or `paced` to the wall clock."""
     check_simulable(supervisor)
     with local_loop(supervisor, scenario) as loop:
-        _, tick = loop.tick([Event("start")])
-        if not tick.replies[0].accepted:
-            raise InputError(f"the policy cannot start in this simulation: {tick.replies[0].message}")
-        pacer = Pacer()
+        pacer, events = Pacer(), [Event("start")]
         while not loop.world.done:
-            for warning in loop.tick()[1].warnings:
+            frame, tick = loop.tick(events)
+            events = []
+            if tick.mode in ("passive", "stand"):  # the start was refused, at once or after the ramp
+                loop.world.report(tick.mode, f"no start: {supervisor.why_not_ready(frame)}")
+                break
+            for warning in tick.warnings:
                 log.warning("%s", warning)
             if paced:
                 time.sleep(pacer.ahead(loop.world.time))

@@ -39,7 +39,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}]\
         ("a: " + "[" * 50 + "]" * 50, "nested deeper"),
         (BOMB, "more values"),
         ("a: &x [*x]", "more values"),
-        ("a:\n\tb: 1", "line 2"),
+        ("a:\n\tb: 1", "line 2.*not tabs"),
         ("- 1", "top level"),
         ("", "empty"),
         ("version https://git-lfs.github.com/spec/v1", "git lfs pull"),
