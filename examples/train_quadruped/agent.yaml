@@ -25,7 +25,7 @@ algorithm:
   schedule: fixed  # train.py lowers it
   gamma: 0.97
   lam: 0.93
-  entropy_coef: 0.004
+  entropy_coef: 0.001
   use_clipped_value_loss: false
   symmetry_cfg:
     data_augmentation_func: symmetry:with_mirror_images

@@ -1,8 +1,8 @@
-# Written by policy-export from model_200.pt (rsl_rl 4 to 6 checkpoint).
+# Written by policy-export from model_800.pt (rsl_rl 4 to 6 checkpoint).
 format: 1
 rate: 50  # Hz
 
-# In rad, N m/rad and N m s/rad. A term or an action with no `joints` of its own takes all, in this order.
+# In rad, N m/rad and N m s/rad. Terms and actions that list no `joints` take all, in this order.
 joints:
   FL_hip_joint: {default: 0, kp: 40, kd: 1, range: [-1.0472, 1.0472], stand_kp: 60, stand_kd: 5, damping_kd: 3, lie: 0}
   FL_thigh_joint: {default: 0.8, kp: 40, kd: 1, range: [-1.5708, 3.4907], stand_kp: 60, stand_kd: 5, damping_kd: 3, lie: 1.36}
