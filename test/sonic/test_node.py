@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support import sonic
-from support.environment import need_rclpy
+from support.environment import need_rclpy, run_json
 from support.sonic_clips import HARDWARE_ORDER, POLICY_ORDER, clip_arrays, write_clip
 
 
@@ -19,8 +19,8 @@ def rig(tmp_path_factory):
         name: write_clip(folder / "clips" / name, clip_arrays(30, len(name))) for name in ("bow", "dance")
     }
     release = sonic.write_release(folder / "release")
-    with open_rig(folder, release, clips=folder / "clips", ramp_speed=100.0) as rig:
-        rig.clips = clips
+    with open_rig(folder, release, clips=folder / "clips", ramp_speed=100.0, record=folder / "runs") as rig:
+        rig.clips, rig.release = clips, release
         rig.healthy["joint_states"] = lambda: joint_state(np.zeros(29), names=HARDWARE_ORDER)
         rig.encoder = rig.listen(Float64MultiArray, "policy_runner/debug/model_encoder")
         rig.decoder = rig.listen(Float64MultiArray, "policy_runner/debug/observation")
@@ -79,3 +79,16 @@ def test_tokens_and_live_frames_drive_it_and_silence_leaves_it_standing(rig):
     rig.wait(lambda: "rows of 62" in rig.log, rig.step)
     assert (rig.mode, rig.fault) == ("run", "")
     assert_allclose(rig.gains[-1].data[0], 99.098428)
+
+
+def test_the_recording_of_a_clip_and_tokens_replays_bit_for_bit_without_the_clips_files(rig):
+    from std_msgs.msg import Float32MultiArray
+
+    rig.run()
+    rig.publish("token", Float32MultiArray(data=[0.25] * 64))
+    rig.wait(lambda: rig.step() and rig.call("play").success)
+    for _ in range(60):
+        rig.step()
+    rig.child.process.terminate()
+    rig.child.process.wait(30)
+    run_json("policy-runner", "replay", rig.release, rig.folder / "runs", "--check", "--tolerance", 0)
