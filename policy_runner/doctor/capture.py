@@ -1,0 +1,64 @@
+"""What was heard and seen, from a live graph or from a bag. Times are in seconds."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from policy_runner.bags.reader import Bag
+from policy_runner.core.errors import InputError
+
+
+class Heard(NamedTuple):
+    time: float
+    type: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A publisher or a subscriber, with the QoS that it offers or asks for."""
+
+    owner: str  # the node's full name; empty for a DDS participant that is no ROS node
+    type: str
+    reliable: bool = True
+    latched: bool = False
+    deadline: float = math.inf
+    needs_heartbeat: bool = False  # a liveliness other than the default
+
+
+@dataclass
+class Capture:
+    """All by full topic name. A bag has no endpoints, so `live` is False and they stay empty."""
+
+    live: bool
+    types: dict[str, list[str]] = field(default_factory=dict)  # of every topic that has a publisher
+    heard: dict[str, list[Heard]] = field(default_factory=dict)
+    end: float = 0.0
+    publishers: dict[str, list[Endpoint]] = field(default_factory=dict)
+    subscribers: dict[str, list[Endpoint]] = field(default_factory=dict)
+    missing_packages: dict[str, str] = field(default_factory=dict)  # why a topic could not be listened to
+    stalls: list[tuple[float, float]] = field(default_factory=list)  # when the listener itself did not run
+    rmw: str = ""
+
+
+def capture_bag(bag: Bag, wanted: Mapping[str, Sequence[str]], seconds: float, skip: float = 0.0) -> Capture:
+    """`wanted` has the types to take from each topic. The time counts from the first topic's first message."""
+    capture = Capture(live=False)
+    spelt = {}
+    for topic in bag.topics:
+        if topic.count:
+            spelt[topic.name] = name = f"/{topic.name.strip('/')}"
+            capture.types.setdefault(name, []).append(topic.type)
+    first = next(bag.messages(name for name in spelt if spelt[name] == next(iter(wanted))), None)
+    start = (first[2] if first else bag.start) + round(skip * 1e9)
+    if start > bag.end:
+        raise InputError(f"--skip: {bag.path} is only {(bag.end - bag.start) * 1e-9:.1f} s long. Skip less.")
+    end = min(bag.end, start + round(seconds * 1e9))
+    for name, kind, time, data in bag.messages(name for name in spelt if spelt[name] in wanted):
+        if time > end:
+            break
+        if time >= start and kind in wanted[spelt[name]]:
+            capture.heard.setdefault(spelt[name], []).append(Heard((time - start) * 1e-9, kind, data))
+    capture.end = (end - start) * 1e-9
+    return capture

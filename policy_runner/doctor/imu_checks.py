@@ -1,0 +1,162 @@
+"""Do the orientation, the accelerometer and the gyro tell one story, of an upright robot?"""
+
+import math
+from collections.abc import Iterator
+from itertools import compress, permutations, product
+
+import numpy as np
+
+from policy_runner.core import rotations
+from policy_runner.core.state import Array
+from policy_runner.doctor.agreement import Mask, compare
+from policy_runner.doctor.case import Case
+from policy_runner.doctor.finding import Finding
+
+_UP = np.array([0.0, 0.0, 1.0])
+_MOST_DEGREES = 15.0  # between the two ups; walking and a coarse calibration stay well below it
+_BIAS = 0.05  # rad/s
+_UNUSED = Finding("unused", "this policy reads no IMU")
+_NO_IMU = Finding("undecided", "no IMU message was heard")
+_NO_ORIENTATION = Finding("undecided", "there is no usable orientation")
+_W_FIRST = "The quaternion looks w-first. ROS takes x, y, z, w: reorder it in the driver."
+_INVERSE = "The quaternion looks inverted. It must turn sensor vectors into the world."
+_MOUNTING = "state the mounting in policy.yaml, such as imu_rpy: [3.14159, 0, 0] for upside down"
+
+
+def fields(case: Case) -> Finding:
+    needs = case.setup.robot.needs
+    if not needs.imu or not case.imu:
+        return _NO_IMU if needs.imu else _UNUSED
+    quaternions, gyro, _ = case.imu.values
+    if needs.orientation and not _is_unit(quaternions).all():
+        norm = np.linalg.norm(quaternions[~_is_unit(quaternions)][0])
+        detail = "it has no orientation" if np.isnan(norm) else f"its quaternion has norm {norm:.3g}"
+        return Finding("fail", detail, "Use a filtered IMU topic, such as imu/data in place of imu/data_raw.")
+    if needs.angular_velocity and not np.isfinite(gyro).all():
+        return Finding("fail", "it has no angular velocity", "Have the driver fill `angular_velocity`.")
+    return Finding("pass", "it has what the policy reads")
+
+
+def orientation(case: Case) -> Finding:
+    if not case.setup.robot.needs.orientation:
+        return Finding("unused", "this policy reads no orientation")
+    if not case.imu or not _is_unit(case.imu.values[0]).all():
+        return _NO_ORIENTATION
+    quaternions, _, acceleration = case.imu.values
+    if _felt_up(acceleration) is None:
+        fix = "Have the driver fill `linear_acceleration`, with gravity in it."
+        return Finding("undecided", "the accelerometer shows no gravity to compare with", fix)
+
+    def off(given: Array) -> float:
+        """Turned into the world, all acceleration but gravity's averages out."""
+        return _degrees(_rotate(given, acceleration).mean(axis=0), _UP)
+
+    angle = off(quaternions)
+    if angle <= _MOST_DEGREES:
+        return Finding("pass", f"up is the same for both, within {math.ceil(angle)} deg")
+    fixes = [fix for fix, mended in _mended_quaternions(quaternions) if off(mended) <= _MOST_DEGREES]
+    if angle > 180 - _MOST_DEGREES:
+        fixes.append(
+            f"{'If it is not, the' if fixes else 'The'} IMU may be upside down with only one of the two "
+            f"corrected for it: publish both in the sensor's frame (at rest, +9.81 is up), and {_MOUNTING}."
+        )
+    fix = " ".join(fixes) or "Publish both in the sensor's frame, with the world's z axis up."
+    return Finding("fail", f"the quaternion's up is {angle:.0f} deg from the accelerometer's", fix)
+
+
+def upright(case: Case) -> Finding:
+    robot, limit = case.setup.robot, case.setup.guards.tilt.start_limit
+    if not robot.needs.imu or not case.imu:
+        return _NO_IMU if robot.needs.imu else _UNUSED
+    quaternions, _, acceleration = case.imu.values
+    up, fix = _felt_up(acceleration), f"If the robot is upright, {_MOUNTING}."
+    if up is None:
+        if not _is_unit(quaternions).all():
+            return _NO_ORIENTATION
+        up = _rotate(_inverse(quaternions), _UP).mean(axis=0)
+        fix += " Or the quaternion is w-first, where ROS takes x, y, z, w."
+    tilt = _degrees(np.array(rotations.rotate(robot.mounting or rotations.IDENTITY, up)), _UP)
+    if tilt <= limit:
+        return Finding("pass", f"the base is tilted by {tilt:.0f} deg")
+    state = "upside down" if tilt > 180 - limit else f"tilted by {tilt:.0f} deg"
+    return Finding("fail", f"by this IMU the base is {state}, and a start allows {limit:g} deg", fix)
+
+
+def gyro(case: Case) -> Finding:
+    if not case.setup.robot.needs.imu:
+        return _UNUSED
+    if not case.imu or not _is_unit(case.imu.values[0]).all() or not np.isfinite(case.imu.values[1]).all():
+        return Finding("undecided", "it takes both an orientation and an angular velocity")
+    time, (quaternions, rates, _) = case.imu.sampled, case.imu.values
+    found = compare(time, _turns(quaternions), rates, _BIAS)
+    if found.wrong.any():
+        detail = f"the gyro disagrees with the orientation's change about {', '.join(compress('xyz', found.wrong))}"
+        return Finding("fail", detail, _gyro_fix(time, quaternions, rates))
+    if not found.right.all():
+        still = ", ".join(compress("xyz", ~found.right))
+        return Finding(
+            "undecided", f"too little rotation about {still}", "Rock and turn the robot meanwhile."
+        )
+    return Finding("pass", "it adds up to the orientation's change about all three axes")
+
+
+def _gyro_fix(time: Array, quaternions: Array, rates: Array) -> str:
+    """The likeliest of the usual mistakes: the one whose repair leaves the least error."""
+    if (quaternions == quaternions[0]).all():
+        return (
+            "The orientation never changes, so the driver probably leaves it unset. Use a filtered IMU topic."
+        )
+    if not rates.any():
+        return "The gyro is always zero. Have the driver fill `angular_velocity`."
+    turns = _turns(quaternions)
+    repairs = [(fix, _turns(mended), rates) for fix, mended in _mended_quaternions(quaternions)]
+    repairs += [(fix, turns, mended) for fix, mended in _mended_rates(quaternions, rates)]
+    results = [(compare(time, changes, mended, _BIAS), fix) for fix, changes, mended in repairs]
+    good = sorted((found.error, n, fix) for n, (found, fix) in enumerate(results) if not found.wrong.any())
+    if not good:
+        return "Publish the gyro in rad/s, in the frame that the orientation describes."
+    return min((entry for entry in good if entry[0] <= 1.1 * good[0][0]), key=lambda entry: entry[1])[2]
+
+
+def _mended_quaternions(quaternions: Array) -> Iterator[tuple[str, Array]]:
+    yield _W_FIRST, np.roll(quaternions, -1, axis=1)
+    yield _INVERSE, _inverse(quaternions)
+
+
+def _mended_rates(quaternions: Array, rates: Array) -> Iterator[tuple[str, Array]]:
+    yield "The gyro looks like degrees a second. Publish rad/s.", np.radians(rates)
+    in_sensor = _rotate(_inverse(quaternions), rates)
+    yield "The gyro looks to be in the world's frame. Publish it in the sensor's, unrotated.", in_sensor
+    for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
+        axes = ", ".join("-" * (sign < 0) + "xyz"[axis] for axis, sign in zip(order, signs, strict=True))
+        yield f"The gyro's axes look mixed up. Its ({axes}) would fit.", rates[:, order] * signs
+
+
+def _felt_up(acceleration: Array) -> Array | None:
+    """The mean acceleration, if it is about one gravity in m/s^2 or in g."""
+    mean = acceleration.mean(axis=0)
+    size = np.linalg.norm(mean)
+    return mean if 5 < size < 15 or (0.8 < size < 1.2 and np.median(acceleration @ mean) > 0.7) else None
+
+
+def _is_unit(quaternions: Array) -> Mask:
+    return np.abs(np.linalg.norm(quaternions, axis=1) - 1) <= rotations.NORM_TOLERANCE
+
+
+def _degrees(a: Array, b: Array) -> float:
+    return math.degrees(math.atan2(np.linalg.norm(np.cross(a, b)), a @ b))
+
+
+def _inverse(quaternions: Array) -> Array:
+    return quaternions * [-1, -1, -1, 1]
+
+
+def _rotate(quaternions: Array, vectors: Array) -> Array:
+    unit = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
+    return np.transpose(rotations.rotate(tuple(unit.T), vectors.T))
+
+
+def _turns(quaternions: Array) -> Array:
+    """[N - 1, 3]: the small rotation from each sample to the next, in the sensor's frame."""
+    *vector, w = rotations.multiply(tuple(_inverse(quaternions[:-1]).T), tuple(quaternions[1:].T))
+    return 2 * np.transpose(np.array(vector) * np.where(np.array(w) < 0, -1, 1))

@@ -1,0 +1,129 @@
+"""Are these the bundle's joints, in radians, with true velocities?"""
+
+import difflib
+import math
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from policy_runner.core.state import Array
+from policy_runner.doctor.agreement import Mask, compare
+from policy_runner.doctor.case import Case
+from policy_runner.doctor.finding import Finding, some
+
+_NO_JOINTS = Finding("undecided", "none of the bundle's joints was heard")
+_NO_VELOCITIES = "Fill `velocity` for every joint, in rad/s."
+_BIAS = 0.3  # rad/s
+
+
+def names(case: Case) -> Finding:
+    ours, lowstate = case.setup.robot.joint_names, case.setup.lowstate
+    if not case.joints and not case.seen_names:
+        return _NO_JOINTS
+    if lowstate:
+        if reason := lowstate.wrong_machine():
+            return Finding("fail", reason, "Name the right preset with --robot, and in the node's `robot`.")
+        return Finding("pass", f"{len(ours)} motors, by the preset {lowstate.motors.preset.name}")
+    missing = [name for name in ours if name not in case.seen_names]
+    if not missing:
+        return Finding("pass", f"all {len(ours)} are there")
+    spare = [name for name in case.seen_names if name not in ours]
+    pairs = [f"{name} as {twin}" for name in missing if (twin := _twin(name, spare))]
+    if pairs:
+        detail = f"{len(missing)} are missing; the robot seems to spell {some(pairs)}"
+        return Finding(
+            "fail", detail, "Rename them in the driver, or throughout policy.yaml. Keep the order."
+        )
+    detail = f"{some(missing)} missing" + f"; the robot has {some(spare)}" * bool(spare)
+    return Finding(
+        "fail", detail, "Publish those joints too, or use the bundle that was made for this robot."
+    )
+
+
+def positions(case: Case) -> Finding:
+    if not case.joints:
+        return _NO_JOINTS
+    robot, margin = case.setup.robot, case.setup.guards.joint_range.limit
+    position, _, age = (values[_real_rows(case)] for values in case.joints.values)
+    if (broken := (np.isfinite(age) & ~np.isfinite(position)).any(axis=0)).any():
+        return Finding("fail", f"not finite: {_which(case, broken)}", "Have the driver measure those joints.")
+    position = np.where(np.isfinite(position) & ~robot.wheels, position, np.nan)
+    ranged = np.isfinite(robot.high)
+    low, high = (np.where(ranged, edge, side * math.tau) for edge, side in ((robot.low, -1), (robot.high, 1)))
+
+    def outside(values: Array) -> Mask:
+        return (values < low - margin) | (values > high + margin)
+
+    if not (wrong := outside(position)).any():
+        if not (np.abs(position) > 0.05).any():
+            return Finding(
+                "undecided", "every joint is at zero, in any unit", "Bend a joint, and check again."
+            )
+        return Finding("pass", "in radians, and within their ranges")
+    row, joint = np.unravel_index(np.argmax(np.where(wrong, np.abs(position), -1)), position.shape)
+    name, worst = robot.joint_names[joint], position[row, joint]
+    detail = f"{name} is at {worst:.3g}, outside [{low[joint]:.3g}, {high[joint]:.3g}]"
+    if abs(worst) > math.tau and not outside(np.radians(position)).any():
+        return Finding("fail", f"{detail}: these look like degrees", "Publish positions in radians.")
+    detail += f" ({wrong.any(axis=0).sum()} joints in all)"
+    return Finding("fail", detail, "Check the joints' zero, sign and unit against the training model.")
+
+
+def velocities(case: Case) -> Finding:
+    if not case.joints:
+        return _NO_JOINTS
+    _, velocity, age = case.joints.values
+    absent = np.isfinite(age) & ~np.isfinite(velocity)
+    if not absent.any():
+        return Finding("pass", "every sample has them")
+    if not absent.any(axis=1).all() and absent.any(axis=1).sum() > 1:
+        fix = "If a joint_state_publisher is running beside the driver, stop it."
+        return Finding("fail", f"{absent.any(axis=1).mean():.0%} of the samples have none", fix)
+    unread = " This policy reads none, so guards.joint_speed.enabled:=false would do too."
+    fix = _NO_VELOCITIES + unread * (not case.setup.engine.needs.joint_velocity)
+    return Finding("fail", f"empty or NaN: {_which(case, absent.any(axis=0))}", fix)
+
+
+def velocity_scale(case: Case) -> Finding:
+    if not case.joints:
+        return _NO_JOINTS
+    rows = np.isfinite(case.joints.values[:2]).all(axis=(0, 2))
+    time, position, velocity = case.joints.sampled[rows], *(values[rows] for values in case.joints.values[:2])
+    changes = (np.diff(position, axis=0) + math.pi) % math.tau - math.pi  # a wheel's angle may wrap
+    if np.abs(position[:, ~case.setup.robot.wheels]).max(initial=0) > 2 * math.tau:
+        return Finding("undecided", "the positions are not in radians")
+    found = compare(time, changes, velocity, _BIAS)
+    if found.wrong.any():
+        cause = ""
+        if not velocity[:, found.wrong].any():
+            cause = ": they are always zero"
+        elif not compare(time, changes, np.radians(velocity), _BIAS).wrong.any():
+            cause = ": they look like degrees a second"
+        detail = f"they do not add up to the motion of {_which(case, found.wrong)}{cause}"
+        return Finding("fail", detail, f"{_NO_VELOCITIES} Check their sign and gear ratio.")
+    if not found.right.any():
+        return Finding("undecided", "no joint was seen to move with a velocity", "Move the joints meanwhile.")
+    return Finding("pass", f"they add up to the motion of the {found.right.sum()} joints that moved")
+
+
+def _real_rows(case: Case) -> Mask:
+    """Leaves out a stray publisher's zeros, which the check on velocities reports."""
+    assert case.joints is not None
+    _, velocity, age = case.joints.values
+    complete: Any = (np.isfinite(velocity) | np.isinf(age)).all(axis=1)
+    return complete if complete.any() else ~complete
+
+
+def _which(case: Case, chosen: Any) -> str:
+    return "every joint" if chosen.all() else some(compress(case.setup.robot.joint_names, chosen))
+
+
+def _twin(name: str, spare: list[str]) -> str | None:
+    def plain(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower().replace("joint", "")))
+
+    by_plain = {plain(other): other for other in spare}
+    prefixed = [other for other in by_plain if other.endswith(plain(name))]
+    close = sorted(prefixed, key=len) or difflib.get_close_matches(plain(name), by_plain, n=1, cutoff=0.7)
+    return by_plain[close[0]] if close else None

@@ -1,0 +1,57 @@
+"""Can the machine that the doctor runs on keep the policy's rate?"""
+
+import math
+import os
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+
+from policy_runner.control.engine import Engine
+from policy_runner.control.loading import time_inference
+from policy_runner.control.timing import time_steps
+from policy_runner.doctor.case import Case
+from policy_runner.doctor.finding import Finding
+
+_TIMING_SECONDS = 0.2
+_FASTER = "Try threads:=auto, a GPU provider or a smaller model; `policy-runner bench` compares them."
+
+
+def inference(case: Case) -> Finding:
+    engine = case.setup.engine
+    is_chunked = engine.chunk_length > 1
+    seconds = statistics.median((time_inference if is_chunked else time_steps)(engine, _TIMING_SECONDS))
+    detail = f"{seconds * 1e3:.2f} ms on this machine, and the period is {engine.period * 1e3:g} ms"
+    if seconds <= engine.period / 2:
+        return Finding("pass", detail)
+    if is_chunked:
+        return _in_background(engine, seconds, detail)
+    return Finding("fail" if seconds > engine.period else "warn", detail, _FASTER)
+
+
+def realtime(case: Case) -> Finding:
+    def may_raise_priority() -> bool:
+        try:
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        except (OSError, AttributeError):
+            return False
+        return True
+
+    with ThreadPoolExecutor(1) as thread:  # the priority ends with it
+        if thread.submit(may_raise_priority).result():
+            return Finding("pass", "this user may use SCHED_FIFO")
+    return Finding(
+        "warn",
+        "this user may not use SCHED_FIFO, so other programs can delay a tick",
+        "Grant `rtprio` in /etc/security/limits.conf (Docker: --ulimit rtprio=99), then set realtime.priority.",
+    )
+
+
+def _in_background(engine: Engine, seconds: float, detail: str) -> Finding:
+    """A chunk must last from when it is asked for until the next one has arrived."""
+    chunk, rows, lag = engine.bundle.contract.chunk, engine.chunk_length, math.ceil(seconds / engine.period)
+    repeats = max(chunk.horizon or rows // 2, lag) + lag - rows
+    if repeats <= 0:
+        return Finding("pass", f"{detail}; in the background, its {rows} rows cover that")
+    detail += f"; each chunk of {rows} rows would run out {repeats} ticks early"
+    return Finding(
+        "fail" if repeats > chunk.max_repeat else "warn", detail, f"Lower chunk.horizon. {_FASTER}"
+    )
