@@ -14,7 +14,6 @@ import platform
 import shutil
 import subprocess
 import sys
-import sysconfig
 from contextlib import contextmanager
 
 import pytest
@@ -80,10 +79,7 @@ _PACKAGE_XML = """<package format="3">
 _CMAKE_LISTS = """cmake_minimum_required(VERSION 3.20)
 project({name} C CXX)
 find_package(ament_cmake REQUIRED)
-# Only what rclpy loads. The default generators add C++ twins of it all.
-foreach(generator cmake generator_c typesupport_fastrtps_c typesupport_introspection_c typesupport_c generator_py)
-  find_package(rosidl_${{generator}} REQUIRED)
-endforeach()
+find_package(rosidl_default_generators REQUIRED)
 # The wheels name an include folder of the machine that built them.
 find_package(service_msgs QUIET)
 foreach(package service_msgs builtin_interfaces)
@@ -94,12 +90,18 @@ endforeach()
 rosidl_generate_interfaces({name} {files})
 ament_package()
 """
+# Only what rclpy loads. The rest, C++ twins of it all, takes longer than these.
+_TARGETS = (
+    "_s__rosidl_typesupport_c",
+    "__rosidl_typesupport_fastrtps_c",
+    "__rosidl_typesupport_introspection_c",
+)
 
 
 def build():
-    """The install prefix. Only a missing package is compiled."""
+    """The folder that holds lib/ and python/. Only a missing package is compiled."""
     rclpy_stamp = os.stat(importlib.util.find_spec("rclpy").origin).st_size
-    key = repr((PACKAGES, _CMAKE_LISTS, sys.version, sys.prefix, rclpy_stamp))
+    key = repr((PACKAGES, _CMAKE_LISTS, _TARGETS, sys.version, sys.prefix, rclpy_stamp))
     folder = ROOT / "build" / f"test-messages-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "COLCON_IGNORE").touch()
@@ -109,7 +111,7 @@ def build():
             if not (done := folder / f"{name}.done").exists():
                 _compile(name, files, folder)
                 done.touch()
-    return folder / "install"
+    return folder
 
 
 def _compile(name, files, folder):
@@ -124,19 +126,20 @@ def _compile(name, files, folder):
     prefixes = [sys.prefix, *filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))]
     options = {
         "CMAKE_PREFIX_PATH": ";".join(prefixes),
-        "CMAKE_INSTALL_PREFIX": folder / "install",
-        "CMAKE_INSTALL_RPATH": folder / "install" / "lib",
+        "CMAKE_LIBRARY_OUTPUT_DIRECTORY": folder / "lib",
         "Python3_EXECUTABLE": sys.executable,
         "BUILD_TESTING": "OFF",
     }
+    targets = [name + suffix for suffix in _TARGETS]
     for command in (
         ["cmake", "-S", source, "-B", scratch, *(f"-D{key}={value}" for key, value in options.items())],
-        ["cmake", "--build", scratch, "--target", "install", "--parallel", str(os.cpu_count())],
+        ["cmake", "--build", scratch, "--parallel", str(os.cpu_count()), "--target", *targets],
     ):
         environment = {**os.environ, "AMENT_PREFIX_PATH": os.pathsep.join(prefixes)}
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
         if done.returncode:
             raise OSError(f"{name} did not build:\n{done.stdout[-2000:]}{done.stderr[-3000:]}")
+    shutil.copytree(scratch / "rosidl_generator_py" / name, folder / "python" / name, dirs_exist_ok=True)
     shutil.rmtree(source)
 
 
@@ -148,7 +151,7 @@ def installed():
         prefix = build()
     except OSError as error:
         (pytest.fail if IN_CI and platform.machine() == "x86_64" else pytest.skip)(str(error))
-    modules = sysconfig.get_path("purelib", vars={"base": str(prefix)})
+    modules = str(prefix / "python")
     # This process read its library path when it started, so ROS finds only what is already loaded.
     for library in sorted(prefix.glob("lib/*.so")):
         ctypes.CDLL(str(library))
