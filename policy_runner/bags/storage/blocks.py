@@ -4,6 +4,7 @@ import bz2
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import lz4.frame
@@ -39,6 +40,18 @@ class Contents:
     counts: Counter[Channel] = field(default_factory=Counter)
     end: int = 0  # the newest message's time, ns
     damage: str = ""
+
+
+def written_size(path: Path) -> int:
+    """The file's size without zeros at its end, which a power loss can leave in place of the last data."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        while size:
+            start = file.seek(max(0, size - (1 << 16)))
+            if kept := len(file.read(size - start).rstrip(b"\0")):
+                return start + kept
+            size = start
+    return 0
 
 
 def decompress(data: bytes, method: str, size: int) -> bytes:

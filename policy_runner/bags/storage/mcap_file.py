@@ -7,7 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from policy_runner.bags.storage.blocks import Block, Channel, Contents, DamageError, Message, decompress
+from policy_runner.bags.storage.blocks import (
+    Block,
+    Channel,
+    Contents,
+    DamageError,
+    Message,
+    decompress,
+    written_size,
+)
 
 MAGIC = b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _STATISTICS, _DATA_END = 2, 3, 4, 5, 6, 11, 15
@@ -26,7 +34,7 @@ class _McapFile:
     def __init__(self, path: Path) -> None:
         self.contents = Contents()
         self._path = path
-        self._size = path.stat().st_size
+        self._size = written_size(path)
         self._schemas: dict[int, str] = {}
         self._channels: dict[int, Channel] = {}
         with path.open("rb") as file:
@@ -39,7 +47,7 @@ class _McapFile:
     def _read_summary(self, file: BinaryIO) -> bool:
         """True if it gives every channel and its count, so that no chunk need be opened for them."""
         file.seek(max(0, self._size - _FOOTER_SIZE))
-        footer = file.read()
+        footer = file.read(_FOOTER_SIZE)
         if len(footer) < _FOOTER_SIZE or footer[0] != _FOOTER or not footer.endswith(MAGIC):
             return False
         (start,) = struct.unpack_from("<Q", footer, _RECORD.size)
@@ -73,7 +81,7 @@ class _McapFile:
                     return
                 end = offset + _RECORD.size + length
                 if opcode == _CHUNK and len(head) == _RECORD.size + _CHUNK_HEAD.size:
-                    self._add_run(file, run, offset)
+                    self._add_run(run, offset)
                     run = offset
                     self._add_chunk(offset + _RECORD.size, length, *_CHUNK_HEAD.unpack(head[9:])[:2])
                     run = end
@@ -81,15 +89,14 @@ class _McapFile:
                     raise DamageError("it is cut off")
                 offset = end
                 if offset - run > _RUN_BYTES:
-                    self._add_run(file, run, offset)
+                    self._add_run(run, offset)
                     run = offset
         finally:
-            self._add_run(file, run, offset)
+            self._add_run(run, offset)
 
-    def _add_run(self, file: BinaryIO, start: int, stop: int) -> None:
+    def _add_run(self, start: int, stop: int) -> None:
         if start < stop:
-            file.seek(start)
-            if (first := self._survey(file.read(stop - start))) is not None:
+            if (first := self._survey(self._read(start, stop - start))) is not None:
                 self.contents.blocks.append(Block(first, partial(self._load_run, start, stop - start)))
 
     def _add_chunk(self, offset: int, length: int, first: int | None, last: int) -> None:
@@ -125,7 +132,7 @@ class _McapFile:
     def _read(self, offset: int, length: int) -> bytes:
         with self._path.open("rb") as file:
             file.seek(offset)
-            return file.read(min(length, self._size - offset))
+            return file.read(max(0, min(length, self._size - offset)))
 
     def _read_chunk(self, offset: int, length: int) -> bytes:
         body = self._read(offset, length)
@@ -136,8 +143,8 @@ class _McapFile:
         except struct.error:
             raise DamageError("it is cut off") from None
         packed = body[start + 8 : start + 8 + stored]
-        if len(body) < length:  # a power loss can leave zeros where the last data should be
-            return decompress(packed.rstrip(b"\0"), method, size)
+        if len(body) < length:
+            return decompress(packed, method, size)
         data = decompress(packed, method, size)
         if len(data) != size or (crc and zlib.crc32(data) != crc):
             raise DamageError(f"the chunk at byte {offset} fails its checksum")

@@ -7,7 +7,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from policy_runner.bags.storage.blocks import Block, Channel, Contents, DamageError, Message, decompress
+from policy_runner.bags.storage.blocks import (
+    Block,
+    Channel,
+    Contents,
+    DamageError,
+    Message,
+    decompress,
+    written_size,
+)
 from policy_runner.core.errors import require
 
 MAGIC = b"#ROSBAG V2.0\n"
@@ -25,7 +33,7 @@ class _Ros1File:
     def __init__(self, path: Path) -> None:
         self.contents = Contents()
         self._path = path
-        self._size = path.stat().st_size
+        self._size = written_size(path)
         self._channels: dict[bytes, Channel] = {}
         self._definitions: dict[str, str] = {}
         index = 0
@@ -61,7 +69,7 @@ class _Ros1File:
     ) -> Iterator[tuple[Channel, int, bytes]]:
         with self._path.open("rb") as file:
             file.seek(start)
-            data = decompress(file.read(min(length, self._size - start)), method, size)
+            data = decompress(file.read(max(0, min(length, self._size - start))), method, size)
         for fields, offset, count in _records(io.BytesIO(data)):
             body = data[offset : offset + count]
             if len(body) < count:

@@ -1,0 +1,1 @@
+"""A bag through the node's own tick, compared with what it should give."""

@@ -1,0 +1,152 @@
+"""What turns a bag's frames into commands. Frames, commands and states are all in the bag's joint order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from policy_runner.control.engine import Engine
+from policy_runner.control.settings import Settings
+from policy_runner.control.supervisor import Supervisor
+from policy_runner.core.errors import PolicyRunnerError, one_line
+from policy_runner.core.state import Array, Frame, Snapshot
+
+
+class Outcome(NamedTuple):
+    """What a tick gave, or should have. An empty mode is unknown."""
+
+    rows: Array | None  # [5, J]; None where nothing is sent
+    mode: str = ""
+    policy: str = ""
+    fault: str = ""
+    known: NDArray[np.bool_] | None = None  # [5, J], where only some of `rows` were recorded
+
+
+class Sample(NamedTuple):
+    time_ns: int
+    frame: Frame
+    recorded: Outcome | None
+    state: Snapshot | None = None  # to restore before this frame
+
+
+class Driver(Protocol):
+    engines: Mapping[str, Engine]
+    warnings: list[str]
+
+    def tick(self, sample: Sample) -> Outcome: ...
+
+    def save_state(self) -> Snapshot: ...
+
+    def restore_state(self, state: Snapshot) -> None: ...
+
+    def with_engines(self, engines: Mapping[str, Engine]) -> "Driver": ...
+
+
+class BareDriver:
+    """The policy alone. A tick that it cannot compute gives NaN, with the reason as its fault."""
+
+    def __init__(self, engines: Mapping[str, Engine], names: Sequence[str]) -> None:
+        self.engines = engines
+        self.warnings: list[str] = []
+        ((self._policy, self._engine),) = engines.items()
+        self._names = names
+        self._indices = _indices(self._engine.joint_names, names)
+        self._failed = np.full((5, len(names)), np.nan)
+        command = self._engine.bundle.contract.command
+        self._idle = command.idle or [0.0] * command.size
+
+    def tick(self, sample: Sample) -> Outcome:
+        frame, indices = sample.frame, self._indices
+        if sample.state is not None:
+            self._engine.reset()
+        try:
+            command = self._engine.advance(
+                frame.joint_pos if indices is None else frame.joint_pos[indices],
+                frame.joint_vel if indices is None else frame.joint_vel[indices],
+                frame.orientation,
+                frame.angular_velocity,
+                frame.linear_velocity,
+                frame.command or self._idle,
+                frame.inputs,
+            )
+        except PolicyRunnerError as error:
+            return Outcome(self._failed, "run", self._policy, f"no command: {one_line(error)}")
+        assert command is not None
+        rows = command.rows
+        if indices is not None:
+            rows = self._failed.copy()
+            rows[:, indices] = command.rows
+        return Outcome(rows, "run", self._policy)
+
+    def save_state(self) -> Snapshot:
+        return self._engine.save_state()
+
+    def restore_state(self, state: Snapshot) -> None:
+        self._engine.restore_state(state)
+
+    def with_engines(self, engines: Mapping[str, Engine]) -> "BareDriver":
+        return BareDriver(engines, self._names)
+
+
+class SupervisedDriver:
+    """The whole Supervisor, as the node ran it."""
+
+    def __init__(self, engines: Mapping[str, Engine], names: Sequence[str], settings: Settings) -> None:
+        self.engines = engines
+        self.warnings: list[str] = []
+        self._names = names
+        self._supervisor = Supervisor(engines, settings)
+        ours = self._supervisor.robot.joint_names
+        if odd := sorted(set(ours) ^ set(names)):
+            raise self._supervisor.engine.bundle.error(
+                "joints", f"it and the recording differ in {', '.join(odd)}. Give a bundle for that robot."
+            )
+        self._inward, self._outward = _indices(ours, names), _indices(names, ours)
+        self._fresh = self._supervisor.save_state()["engines"]
+
+    def tick(self, sample: Sample) -> Outcome:
+        frame, inward = sample.frame, self._inward
+        if sample.state is not None:
+            self.restore_state(sample.state)
+        if inward is not None:
+            frame = msgspec.structs.replace(
+                frame, joint_pos=frame.joint_pos[inward], joint_vel=frame.joint_vel[inward]
+            )
+        tick = self._supervisor.tick(frame)
+        rows = None if tick.command is None else tick.command.rows
+        if rows is not None and self._outward is not None:
+            rows = rows[:, self._outward]
+        return Outcome(rows, tick.mode, tick.policy, tick.fault)
+
+    def save_state(self) -> Snapshot:
+        return _reordered(self._supervisor.save_state(), self._outward)
+
+    def restore_state(self, state: Snapshot) -> None:
+        state = _reordered(state, self._inward)
+        try:
+            self._supervisor.restore_state(state)
+        except (ValueError, KeyError, TypeError, IndexError):
+            self._supervisor.restore_state({**state, "engines": self._fresh})
+            if self._supervisor.mode == "run":
+                self.warnings.append("the recorded state does not fit this policy, so it starts from a reset")
+
+    def with_engines(self, engines: Mapping[str, Engine]) -> "SupervisedDriver":
+        return SupervisedDriver(engines, self._names, self._supervisor.settings)
+
+
+def _indices(wanted: Sequence[str], available: Sequence[str]) -> NDArray[np.intp] | None:
+    """Where `wanted` lie in `available`, or None if the two are the same."""
+    return None if tuple(wanted) == tuple(available) else np.array([available.index(n) for n in wanted])
+
+
+def _reordered(state: Snapshot, indices: NDArray[np.intp] | None) -> Snapshot:
+    """Every array of the Supervisor's own, and of its ramp or blend, has the joints as its last axis."""
+    if indices is None:
+        return state
+
+    def reorder(part: dict[str, Any]) -> dict[str, Any]:
+        return {key: v[..., indices] if isinstance(v, np.ndarray) else v for key, v in part.items()}
+
+    return {**state, "supervisor": reorder(state["supervisor"]), "motion": reorder(state["motion"])}
