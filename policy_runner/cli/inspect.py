@@ -113,6 +113,8 @@ def _print_table(title: str, rows: list[dict[str, Any]]) -> None:
     for row in rows:
         table.add_row(*(_cell(row.get(column)) for column in columns))
     console.print()
+    # At its natural width: a name broken over two lines cannot be checked.
+    table.width = console.measure(table, options=console.options.update_width(1000)).maximum
     console.print(table)
 
 

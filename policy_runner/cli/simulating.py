@@ -1,7 +1,7 @@
 """What `sim` and `demo` share: running a scenario, in process or over ROS, and showing how it goes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -69,22 +69,11 @@ def live_progress() -> Iterator[Watch]:
             if time.monotonic() - shown >= (0.1 if error_console.is_terminal else 1.0):
                 shown = time.monotonic()
                 if error_console.is_terminal:
-                    live.update(_progress_line(progress), refresh=True)
+                    live.update(progress.line(), refresh=True)
                 else:
-                    error_console.print(_progress_line(progress))
+                    error_console.print(progress.line())
 
         yield watch
-
-
-def _progress_line(progress: Progress) -> str:
-    def numbers(values: Sequence[float]) -> str:
-        return " ".join(f"{round(value, 2) + 0.0:+.2f}" for value in values) or "-"
-
-    latency = "-" if progress.latency_ms is None else f"{progress.latency_ms:.2f} ms"
-    return (
-        f"{progress.mode:<7} command {numbers(progress.command):<17}  "
-        f"measured {numbers(progress.measured)}  latency {latency}"
-    )
 
 
 def finish(outcome: Outcome, ros: bool, as_json: bool) -> None:

@@ -26,7 +26,8 @@ def describe_fields(record: type[Record], flatten: bool = True) -> list[Field]:
     for field in info.fields:
         kind, description = field.type, ""
         if isinstance(kind, inspect.Metadata):
-            kind, description = kind.type, (kind.extra_json_schema or {}).get("description", "")
+            description = (kind.extra_json_schema or {}).get("description", "")
+            kind = kind.type
         if flatten and isinstance(kind, inspect.StructType):
             nested = describe_fields(kind.cls)  # type: ignore[arg-type]
             fields += [Field(f"{field.name}.{f.name}", f.kind, f.default, f.description) for f in nested]
@@ -54,7 +55,11 @@ def _words(kind: Any) -> str:
             return f"map to {_words(kind.value_type)}"
         case inspect.StructType():
             return kind.cls.__name__
-    return {inspect.BoolType: "true or false", inspect.StrType: "text"}.get(type(kind), "anything")
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.StrType():
+            return "text"
+    return "anything"
 
 
 def _range(kind: Any) -> str:

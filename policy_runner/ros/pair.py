@@ -160,6 +160,6 @@ def _lines(sim: Child, policy: Child) -> Iterator[_Line]:
 
 
 def _warnings(child: Child) -> list[str]:
-    """Without those of the start-up, when each node waits for the other."""
-    text = child.log.read_text(errors="replace").split("mode: ramp")[-1]
+    """Without those from before and after the run, when each node waits for the other."""
+    text = child.log.read_text(errors="replace").split("mode: ramp", 1)[-1].split("mode: damp")[0]
     return [line.split("]: ", 1)[-1] for line in text.splitlines() if line.startswith("[WARN]")]

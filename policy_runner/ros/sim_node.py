@@ -118,9 +118,8 @@ class SimNode:
         world = self._world
         if (command := world.command()) and self._command_kind and world.steps % self._period_steps < steps:
             velocity = self._command_kind == "velocity"
-            if (
-                self._operator is None
-            ):  # only now: its type would otherwise shut out a teleop of the other type
+            # Only now: an idle publisher's type would shut out a teleop of the other type.
+            if self._operator is None:
                 channel = (messages.TWIST, "cmd_vel") if velocity else (messages.FLOAT64_ARRAY, "command")
                 self._operator = self._publisher(*channel)
             self._operator.publish(
@@ -185,6 +184,10 @@ class SimNode:
         self._world.report(self._world.mode, message.data)
 
     def _report_progress(self) -> None:
-        if self._settings.report and time.monotonic() - self._reported >= _REPORT_SECONDS:
-            self._reported = time.monotonic()
+        report, now = self._settings.report, time.monotonic()
+        if report and now - self._reported >= _REPORT_SECONDS:
+            self._reported = now
             print(msgspec.json.encode({"progress": self._world.progress()}).decode(), flush=True)
+        elif not report and self._world.scenario.tour and now - self._reported >= 1.0:
+            self._reported = now
+            log.info("%s", self._world.progress().line())

@@ -10,6 +10,7 @@ from policy_runner.core.errors import InstallError
 # A best-effort subscriber hears every publisher, and a reliable publisher reaches every subscriber.
 BEST_EFFORT = ReliabilityPolicy.BEST_EFFORT
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+UNNAMED = "an unnamed DDS participant"
 
 
 def listening(depth: int) -> QoSProfile:
@@ -33,7 +34,7 @@ def publishers(node: Any, topic: str) -> list[Any]:
 
 def owner(endpoint: Any) -> str:
     if "UNKNOWN" in endpoint.node_name or "BARE_DDS" in endpoint.node_name:
-        return "an unnamed DDS participant"
+        return UNNAMED
     return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"
 
 

@@ -37,6 +37,15 @@ class Progress(msgspec.Struct, frozen=True):
     measured: list[float]  # vx, vy, wz, smoothed over about a stride
     latency_ms: float | None
 
+    def line(self) -> str:
+        command, measured = (
+            " ".join(f"{round(value, 2) + 0.0:+.2f}" for value in values)
+            or "-"  # + 0.0 turns -0.00 into +0.00
+            for values in (self.command, self.measured)
+        )
+        latency = "-" if self.latency_ms is None else f"{self.latency_ms:.2f} ms"
+        return f"{self.mode:<7} command {command:<17}  measured {measured}  latency {latency}"
+
 
 class Meter:
     def __init__(self) -> None:

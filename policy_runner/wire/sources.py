@@ -10,6 +10,7 @@ from policy_runner.wire import messages
 from policy_runner.wire.cdr import MalformedError, read_stamp
 
 ZERO_STAMP = bytes(8)
+_STICK_SECONDS = 0.2  # longer than the gap between a pad's messages
 
 Decoder = Callable[[bytes], Any]
 
@@ -81,14 +82,20 @@ class Newest(Source):
 class CommandSource(Newest):
     """Decodes each message at once: an unusable one must not hide a good one just before it."""
 
+    _stick_time = -math.inf
+
     def push(self, data: bytes, now: float) -> None:
-        super().push(data, now)
-        self.value()
+        if 0.0 <= now - self._stick_time < _STICK_SECONDS:
+            self.received += 1
+        else:
+            super().push(data, now)
+            self.value()
 
     def set(self, command: messages.Floats, now: float) -> None:
-        """A command from elsewhere, such as a gamepad. The newest one wins."""
+        """A command from a stick. While it is not zero, it wins over the topic."""
         if believable(command):
             self._value, self.time = tuple(command), now
+            self._stick_time = now if any(command) else -math.inf
 
 
 def velocity_command() -> CommandSource:

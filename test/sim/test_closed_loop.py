@@ -157,3 +157,28 @@ def test_a_robot_that_does_not_fit_the_bundle_is_named(tmp_path):
     renamed.write_text("<robot")
     with pytest.raises(InputError, match="MuJoCo cannot load it"):
         local.run_local(make_supervisor(DEMO_POLICY), Scenario(robot=str(renamed), seconds=1))
+
+
+def test_a_refused_start_ends_the_run_with_its_reason():
+    outcome = local.run_local(make_supervisor(DEMO_POLICY), Scenario(noise=100, seconds=1))
+    assert not outcome.upright and outcome.fault.startswith("no start: imu: tilt")
+
+
+@pytest.mark.parametrize("blend_time", [0.2, 0.5])
+def test_a_g1_walks_kicks_and_walks_on(corpus, tmp_path, blend_time):
+    robot, kick = corpus_robot(corpus, "g1_velocity"), tmp_path / "kick"
+    run_json("policy-export", corpus / "policies" / "g1_spinkick", "--robot", robot, "-o", kick)
+    supervisor = make_supervisor(
+        corpus_bundle("g1_velocity"), kick, blend_time=blend_time, after_clip="g1_velocity"
+    )
+    with local.local_loop(supervisor, Scenario(robot=robot, command=WALK)) as loop:
+        body = loop.world.robot
+        run_for(loop, 6, Event("start"))
+        assert body.position[0] > 1.5
+        ticks = run_for(loop, 6, Event("switch", "kick"))
+        assert all(tick.mode == "run" and tick.command for tick in ticks)
+        assert sum(tick.policy == "kick" for tick in ticks) == pytest.approx(232, abs=2)  # the whole clip
+        assert ticks[-1].policy == "g1_velocity" and loop.world.outcome().max_tilt > 30
+        before = body.position
+        run_for(loop, 4)
+        assert np.linalg.norm(body.position - before) > 1.6 and loop.world.outcome().upright

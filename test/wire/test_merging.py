@@ -104,3 +104,13 @@ def test_output_joints_reorder_targets_and_gains_alike_and_must_be_complete():
     assert (names, values[0].tolist()) == (JOINTS[::-1], [11, 10, 9])
     with pytest.raises(InputError, match="ankle would get no command"):
         JointTargets(JOINTS, JOINTS[:2])
+
+
+def test_a_pushed_stick_wins_over_cmd_vel_until_it_is_let_go(inputs):
+    autonomy = messages.encode_twist((1.0, 0, 0))
+    inputs.command.set((-0.3, 0, 0), 1.0)
+    inputs.command.push(autonomy, 1.02)
+    assert inputs.frame(1.03).command == (-0.3, 0, 0)
+    inputs.command.set((0, 0, 0), 1.05)
+    inputs.command.push(autonomy, 1.06)
+    assert inputs.frame(1.07).command == (1.0, 0, 0)

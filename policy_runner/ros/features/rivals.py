@@ -28,6 +28,9 @@ class Rivals(Feature):
         names = [topics.owner(publisher) for publisher in topics.publishers(ros, self._topic)]
         if ros.get_fully_qualified_name() in names:
             names.remove(ros.get_fully_qualified_name())
+        if self._node.interface_settings.output == "unitree":
+            # The vendor's own programs may keep a silent publisher. Their traffic is watched instead.
+            names = [name for name in names if name != topics.UNNAMED]
         reason = (
             f"{', '.join(sorted(names))} also publishes on {ros.resolve_topic_name(self._topic)}"
             if names

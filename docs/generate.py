@@ -1,0 +1,57 @@
+"""Write the reference pages from the declarations in the code: `make docs`."""
+
+import inspect
+import json
+from pathlib import Path
+
+import msgspec
+
+from policy_runner.bundle import reference_schema, schema
+from policy_runner.core.fields import describe_fields
+from policy_runner.core.typed import Record
+
+NOTICE = "<!-- Written by `make docs`. Edit the declarations in the code. -->"
+
+
+def table(heading, fields):
+    lines = [f"| {heading} | type | default | meaning |", "|---|---|---|---|"]
+    for field in fields:
+        default = "required" if field.default is msgspec.NODEFAULT else ""
+        if not default and field.default not in (None, "", [], {}) and not isinstance(field.default, Record):
+            default = f"`{json.dumps(field.default).strip(chr(34))}`"
+        lines.append(f"| `{field.name}` | {field.kind} | {default} | {field.description} |")
+    return "\n".join(lines)
+
+
+def bundle_page():
+    declared = [value for module in (schema, reference_schema) for value in vars(module).values()]
+    records = [value for value in declared if isinstance(value, type) and Record in value.__bases__]
+    sections = [NOTICE, "# `policy.yaml` reference", "[Bundles](bundles.md) explains how these fit together."]
+    for record in dict.fromkeys([schema.Contract, *records]):
+        sections += [
+            f"## {record.__name__}",
+            inspect.getdoc(record),
+            table("key", describe_fields(record, False)),
+        ]
+    return "\n\n".join(sections) + "\n"
+
+
+def parameter_page():
+    from policy_runner.ros import policy_node, sim_node
+
+    sections = [
+        NOTICE,
+        "# Parameters",
+        "They are read at the start and are read-only, unless their line says otherwise.",
+    ]
+    for name, module in (("policy_node", policy_node), ("sim_node", sim_node)):
+        fields = [field for record in module.PARAMETERS for field in describe_fields(record)]
+        sections += [f"## `{name}`", table("parameter", fields)]
+    return "\n\n".join(sections) + "\n"
+
+
+PAGES = {"bundle-reference.md": bundle_page, "parameters.md": parameter_page}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        Path(__file__).with_name(name).write_text(page())
