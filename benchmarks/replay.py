@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -125,6 +126,14 @@ def replay_table(bundle, scratch, lengths):
             )
 
 
+def resident_megabytes(pid):
+    total, process = 0, psutil.Process(pid)
+    for each in (process, *process.children()):
+        with suppress(psutil.NoSuchProcess):
+            total += each.memory_info().rss
+    return total / 1e6
+
+
 def recorder_table(bundle, scratch):
     """Ticks at 50 Hz on a full window, with and without that window being written."""
     supervisor = Supervisor(load_engines([bundle]), Settings(ramp_time=0.0, ramp_speed=100.0))
@@ -133,7 +142,7 @@ def recorder_table(bundle, scratch):
     )
     samples = readings(supervisor.robot.joint_names)[::10]
     times = {"keeping": [], "writing": []}
-    saving, idle_megabytes = None, 0.0
+    saving, megabytes = None, dict.fromkeys(times, 0.0)
     for k in range(2400):
         q, dq, quat, gyro = samples[k % len(samples)]
         sensors = {"orientation": quat.tolist(), "angular_velocity": gyro.tolist(), "imu_age": 0.0}
@@ -147,22 +156,15 @@ def recorder_table(bundle, scratch):
         ticked = time.perf_counter()
         recorder.add(frame, tick)
         if k > 1600:
-            writing = saving and not saving.exists()
-            times["writing" if writing else "keeping"].append(
-                (ticked - started, time.perf_counter() - ticked)
-            )
+            phase = "writing" if saving and not saving.exists() else "keeping"
+            times[phase].append((ticked - started, time.perf_counter() - ticked))
+            if k % 10 == 0:
+                megabytes[phase] = max(megabytes[phase], resident_megabytes(recorder.process.pid))
         if k > 1800 and k % 100 == 0:
-            idle_megabytes = idle_megabytes or psutil.Process(recorder.process.pid).memory_info().rss / 1e6
             saving = recorder.save()
     assert tick.mode == "run"
-    megabytes = {
-        "keeping": idle_megabytes,
-        "writing": psutil.Process(recorder.process.pid).memory_info().rss / 1e6,
-    }
     recorder.close()
-    print(
-        "\n| recorder | ticks | the tick, median | recording it, median | recording it, p99 | its process |"
-    )
+    print("\n| recorder | ticks | the tick, median | recording it, median | recording it, p99 | its memory |")
     print("|---|--:|--:|--:|--:|--:|")
     for phase, pairs in times.items():
         tick_us, record_us = np.array(pairs).T * 1e6

@@ -1,5 +1,6 @@
 """Which files make up a bag, and which bags a folder holds."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,11 +12,11 @@ _STORAGE_NAME = re.compile(r"(?P<bag>[^.].*?)(_\d+)?\.(db3|mcap|bag|bag\.active)
 
 
 def find_bags(path: Path) -> list[Path]:
-    """`path` if it is one bag; for a folder of bags, such as the flight recorder's, those in it."""
-    if not path.is_dir() or _is_bag_folder(path):
+    """`path` if it is a bag, and the bags directly in it, as in the flight recorder's folder."""
+    if not path.is_dir():
         return [path]
-    folders = [child for child in _children(path) if child.is_dir() and _is_bag_folder(child)]
-    return sorted([*folders, *_storage_files(path)]) or [path]
+    folders = [child for child in _children(path) if _is_readable_folder(child) and _is_bag_folder(child)]
+    return sorted([*folders, *([path] if _is_bag_folder(path) else _storage_files(path))]) or [path]
 
 
 def bag_files(path: Path) -> tuple[list[Path], list[str]]:
@@ -26,7 +27,7 @@ def bag_files(path: Path) -> tuple[list[Path], list[str]]:
         raise InputError(f"{path}: no such bag. Give its folder, or a .mcap, .db3 or .bag file.")
     if not path.is_dir():
         return [path], []
-    bags = find_bags(path)
+    bags = [path] if _is_bag_folder(path) else find_bags(path)
     if len(bags) > 1:
         names = ", ".join(bag.name for bag in bags[:8]) + (", ..." if len(bags) > 8 else "")
         raise InputError(f"{path}: holds {len(bags)} bags ({names}). Give one of them.")
@@ -48,6 +49,10 @@ def bag_files(path: Path) -> tuple[list[Path], list[str]]:
     present = {file.name.removesuffix(".zstd") for file in files}
     missing = sorted(name for name in listed if name.removesuffix(".zstd") not in present)
     return files, [f"{path}: {name} is missing; reading the rest" for name in missing]
+
+
+def _is_readable_folder(path: Path) -> bool:
+    return path.is_dir() and os.access(path, os.R_OK | os.X_OK)  # lost+found is not
 
 
 def _children(folder: Path) -> list[Path]:

@@ -43,7 +43,7 @@ class StepWriter:
         if step.command is not None:
             gains = messages.encode_gains(self._header.joint_names, step.command.rows[3:])
             self._write("/joint_gains", messages.FLOAT64_ARRAY, gains, False)
-            targets = self._joints.encode(frame.stamp, step.command.rows[:3])
+            targets = self._joints.encode(_header_stamp(frame), step.command.rows[:3])
             self._write("/joint_targets", messages.JOINT_STATE, targets, True)
         self._write_text("/policy_runner/mode", step.mode)
         self._write_text("/policy_runner/fault", step.fault)
@@ -70,7 +70,7 @@ class StepWriter:
         self._time = max(round(seconds * 1e9) + self._offset, self._time + 1)
 
     def _write_inputs(self, frame: Frame) -> None:
-        elapsed, stamp = abs(frame.time - self._frame_time), frame.stamp
+        elapsed, stamp = abs(frame.time - self._frame_time), _header_stamp(frame)
         self._rows[0], self._rows[1] = frame.joint_pos, frame.joint_vel
         if "/joint_states" in self._latest or not np.isnan(self._rows[:2]).all():
             data = self._joints.encode(stamp, self._rows)
@@ -101,3 +101,8 @@ class StepWriter:
         if even_if_unchanged or data != self._latest.get(topic):
             self._latest[topic] = data
             self.bag.write(topic, kind, self._time, data)
+
+
+def _header_stamp(frame: Frame) -> int:
+    """A driver's garbage can add up to more than a header holds, and must not cost the recording."""
+    return min(frame.stamp, 2**31 * 10**9 - 1)

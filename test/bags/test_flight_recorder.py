@@ -16,6 +16,7 @@ from policy_runner.bags import assert_replays
 from policy_runner.bags.flight import recorder as recorder_module
 from policy_runner.bags.flight.names import prune
 from policy_runner.bags.flight.recorder import FlightRecorder, FlightSettings, RecorderSettings
+from policy_runner.bags.locate import find_bags
 from policy_runner.bags.recording import Recording
 
 
@@ -82,7 +83,7 @@ def test_record_keeps_a_whole_run_and_never_replaces_an_earlier_one(start, walke
         assert flight.recorder.save() is None and flight.land() == []
         assert replay(walker, flight.recorder.run, tolerance=0).compared == count
     assert replay(walker, tmp_path / "run", tolerance=0).compared == 130
-    assert flight.recorder.run.parent == tmp_path / "run"
+    assert find_bags(tmp_path / "run") == [tmp_path / "run", flight.recorder.run]
 
 
 def test_only_the_newest_are_kept(start):

@@ -8,6 +8,7 @@ from support.corpus_bundles import POLICIES, corpus_bundle
 from policy_runner import Policy, RobotState
 from policy_runner.bags import assert_replays
 from policy_runner.core.errors import InputError
+from policy_runner.export.pipeline import ExportRequest, export_bundle
 
 
 def without(messages, *topics):
@@ -22,11 +23,14 @@ def replayed(bundle, tmp_path, messages, **options):
         return result, dict(arrays)
 
 
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize("name", [*POLICIES, "g1_spinkick"])
 def test_a_golden_run_written_as_a_bag_reproduces_its_targets(corpus, tmp_path, name):
     golden = dict(np.load(corpus / "policies" / name / "golden.npz"))
-    result, out = replayed(corpus_bundle(name), tmp_path, standard_messages(golden))
-    assert result.passed and result.compared == 200 and not result.warnings
+    bundle = corpus_bundle(name) if name in POLICIES else tmp_path / name
+    if name not in POLICIES:
+        export_bundle(ExportRequest(corpus / "policies" / name, bundle, robot=["g1"]))
+    result, out = replayed(bundle, tmp_path, standard_messages(golden))
+    assert result.passed and result.compared == len(golden["t"]) and not result.warnings
     order = [out["joint_names"].tolist().index(joint) for joint in golden["joint_names"]]
     np.testing.assert_allclose(out["velocity"][:, order], golden["joint_velocity_target"], atol=1e-4, rtol=0)
     driven = ~golden["joint_velocity_target"].any(axis=0)
@@ -53,8 +57,12 @@ def test_a_golden_run_as_lowstate_and_lowcmd_reproduces_its_targets(corpus, tmp_
 def test_a_unitree_bag_needs_a_preset_for_its_motor_order(tmp_path):
     legs = {f"{leg}_calf_joint": {"default": -1.5, "kp": 20, "kd": 1} for leg in ("RL", "FR", "FL")}
     bundle = write_bundle(tmp_path / "legs", contract(joints=legs))
-    bag = write_bag(tmp_path / "bag", bags.unitree_messages(policy_run(bundle, 10), "go2"), "humble")
-    assert replay(bundle, bag, robot="go2").passed
+    run = {**policy_run(bundle, 10), "kp": [20, 35, 20]}
+    bag = write_bag(tmp_path / "bag", bags.unitree_messages(run, "go2"), "humble")
+    result = replay(bundle, bag, robot="go2")
+    assert result.passed and result.warnings == [
+        "the recorded gains are not the bundle's: kp of FR_calf_joint is 35, not 20"
+    ]
     with pytest.raises(InputError, match="names no robot"):
         replay(bundle, bag)
 

@@ -8,11 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.bags import policy_run, replay, standard_messages, write_bag
+from support.bags import (
+    lively_frames,
+    policy_run,
+    quick_supervisor,
+    record,
+    replay,
+    standard_messages,
+    write_bag,
+)
 from support.bundles import random_states
 from support.environment import ROOT, need_rclpy
 
 from policy_runner.bags import assert_replays
+from policy_runner.bags.packing import unpack
+from policy_runner.bags.reader import Bag
 from policy_runner.bags.recording import Recording
 
 
@@ -51,11 +61,24 @@ def test_the_nodes_recordings_replay_to_what_it_published(ros, walker, tmp_path)
         rig.step(joint_states=ros.joint_state([0, math.nan, 0]))
         (fault,) = rig.wait(lambda: list(flights.glob("flight-*-fault")))
         result = replay(walker, fault, tolerance=0)
-        assert result.passed and result.changes[-1].fault == rig.fault != ""
+        assert result.passed and result.changes[-1].fault == rig.wait(lambda: rig.fault)
         assert rig.status("recorder")[0].message == "recording"
     assert_replays(walker, next(flights.glob("flight-*-exit")), tolerance=0)
     whole = replay(walker, tmp_path / "run", tolerance=0)
     assert whole.passed and whole.changes[0].mode == "passive" and whole.ticks > 70 and not whole.warnings
+
+
+def test_ros_itself_decodes_every_message_of_a_recording(ros, walker, tmp_path):
+    from rclpy.serialization import deserialize_message
+
+    from policy_runner.ros.topics import message_type
+
+    record(tmp_path / "bag", quick_supervisor(walker), lively_frames(3))
+    with Bag(tmp_path / "bag") as bag:
+        found = bag.messages(topic.name for topic in bag.topics)
+        last = {topic: deserialize_message(data, message_type(kind)) for topic, kind, _, data in found}
+    assert len(last) == 10 and last["/joint_targets"].name == ["hip", "knee", "ankle"]
+    assert unpack(last["/policy_runner/frames"].data)["mode"] == last["/policy_runner/mode"].data == "ramp"
 
 
 def test_a_node_on_the_wall_clock_that_is_killed_leaves_a_recording_in_ros_home(ros, walker, tmp_path):

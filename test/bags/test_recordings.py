@@ -122,14 +122,14 @@ def test_background_chunks_replay_from_the_tick_on_which_they_arrived(tmp_path):
 
 def test_a_sonic_release_replays_mid_clip(tmp_path):
     release = write_release(tmp_path / "release")
-    write_clip(release / "reference" / "example" / "wave", clip_arrays())
+    write_clip(release / "clips" / "wave", clip_arrays())
     supervisor = quick_supervisor(release)
     pose = supervisor.robot.stand_command(supervisor.engine)[0]
     robot = {"joint_pos": pose, "joint_vel": np.zeros(29), "joint_age": [0.0] * 29, "command": None}
     ticks = record(
         tmp_path / "bag",
         supervisor,
-        lively_frames(50, {0: ["start"], 15: [Event("select", text="wave"), "play"]}, **robot),
+        lively_frames(50, {0: ["start"], 15: ["play"]}, **robot),
         skip=25,
     )
     assert ticks[-1].mode == "run" and supervisor.engine.signals.reference.mid_clip

@@ -28,7 +28,8 @@ from policy_runner.bags.report.trace import Envelope
 ODD_NAME = '<img src=x onerror="document.title=1">&'
 MEASURE = """<script>
 const drawn = [...document.querySelectorAll('figure')].map(figure => [figure.firstChild.firstChild.data.trim(),
-  ...['measured', 'expected', 'replayed'].map(name => figure.querySelector('path.' + name).getBoundingClientRect().width)]);
+  ...['measured', 'expected', 'replayed'].map(
+    name => figure.querySelector('path.' + name).getBoundingClientRect().width)]);
 document.body.textContent = encodeURIComponent(JSON.stringify({drawn, text: document.body.innerText,
   fetched: performance.getEntriesByType('resource').length, images: document.images.length,
   overflow: document.documentElement.scrollWidth - innerWidth}));

@@ -89,6 +89,8 @@ def policy_run(bundle, count=60):
         "imu_gyro": np.array([state.angular_velocity for state in states]),
         "base_lin_vel": np.array([state.linear_velocity for state in states]),
         "command": commands,
+        "kp": outputs[0].kp,
+        "kd": outputs[0].kd,
         "joint_target": np.array([output.position for output in outputs]),
         "joint_velocity_target": np.array([output.velocity for output in outputs]),
     }
@@ -128,7 +130,7 @@ def unitree_messages(run, robot):
             "imu_state": {"quaternion": run["imu_quat_wxyz"][k], "gyroscope": run["imu_gyro"][k]},
             "motor_state": motors(q=run["joint_pos"][k], dq=run["joint_vel"][k]),
         }
-        command = {"motor_cmd": motors(q=run["joint_target"][k])}
+        command = {"motor_cmd": motors(q=run["joint_target"][k], kp=run["kp"], kd=run["kd"])}
         messages += [
             ("/lowstate", f"{package}/msg/LowState", time, state),
             twist("/cmd_vel", time, run["command"][k]),

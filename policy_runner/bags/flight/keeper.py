@@ -1,6 +1,6 @@
 """The recorder's own process. It keeps the last seconds of steps as bytes, and does all of the writing.
 
-It is run as a file and needs only the standard library until it writes, which keeps it small.
+It is run as a file, and needs only the standard library to keep them, so it stays small.
 Records come in on standard input, and lines of `level text` go out.
 """
 
@@ -54,7 +54,7 @@ class Keeper:
             segment.ticks += kind == TICK
             segment.size += len(data)
         elif kind == SAVE:
-            self._files().save_window(self._setup, data.decode(), self._window(), _say)
+            self._save(data.decode())
         elif kind == CLOSE:
             self.closed = True
 
@@ -68,6 +68,22 @@ class Keeper:
         if self._run:
             self._run.sync()
         time.sleep(_NAP_SECONDS)
+
+    def _save(self, name: str) -> None:
+        """In a child, which takes the writer's libraries and memory with it when it ends."""
+        try:
+            child = os.fork()
+        except OSError as error:
+            return _say("warning", f"the flight recording is lost: {error}")
+        if not child:
+            try:
+                self._files().save_window(self._setup, name, self._window(), _say)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+            _say("warning", f"the flight recording is lost: its writer ended with status {status}")
+        return None
 
     def _window(self) -> list[tuple[bytes, bytes | None]]:
         """Each step, with the state before it where a replay needs that."""

@@ -21,10 +21,8 @@ from policy_runner.core.typed import convert
 
 class RecordedFeed:
     def __init__(self, bag: Bag, request: Request, rival: Path | None) -> None:
-        if request.topics or request.start or request.end is not None:
-            raise InputError(
-                f"{bag.path}: a recording replays whole, as it is. Leave out --topic, --start and --end."
-            )
+        if request.start or request.end is not None:
+            raise InputError(f"{bag.path}: a recording replays whole, as it is. Leave out --start and --end.")
         self._recording = recording = Recording(bag)
         self._report = request.report
         self.joint_names: Sequence[str] = recording.joint_names

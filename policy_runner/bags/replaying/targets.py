@@ -40,7 +40,10 @@ class RecordedTargets:
                     other == joint and "position" in kind for kind, other in engine.actions.targets
                 )
         self._seen = np.zeros_like(self._wanted)
-        self._problem = ""
+        self._given, self._known, self._useful = b"", self._wanted, False
+        self._problem = self._other_gains = ""
+        joints = engine.bundle.contract.joints
+        self._gains = np.array([(joints[name].kp, joints[name].kd) for name in names]).T
 
     def answer(self, time: int, stamp: int) -> Outcome | None:
         """For the tick at `time` on the joint sample stamped `stamp`, once the following period is read."""
@@ -63,30 +66,46 @@ class RecordedTargets:
         except MalformedError as error:
             self._problem = str(error)
             return None
-        known = self._wanted & (rows == rows)
-        self._seen |= known
-        return Outcome(rows, known=known) if known.any() else None
+        given = rows == rows
+        if given.tobytes() != self._given:  # most messages give the same values as the last
+            self._given, self._known = given.tobytes(), self._wanted & given
+            self._seen |= self._known
+            self._useful = bool(self._known.any())
+            self._compare_gains(rows[JointCommand.KP :])
+        return Outcome(rows, known=self._known) if self._useful else None
 
     def warnings(self) -> list[str]:
         found = [f"some recorded targets cannot be read: {self._problem}"] if self._problem else []
         if unseen := [self._names[int(j)] for j in np.flatnonzero((self._wanted & ~self._seen).any(axis=0))]:
             found.append(f"the bag lacks targets for {', '.join(unseen)}, so they were not compared")
-        return found
+        return [*found, self._other_gains] if self._other_gains else found
+
+    def _compare_gains(self, gains: Array) -> None:
+        for row, joint in np.argwhere(np.abs(gains - self._gains) > 1e-3 * (1 + self._gains))[:1].tolist():
+            self._other_gains = (
+                f"the recorded gains are not the bundle's: {('kp', 'kd')[row]} of {self._names[joint]} is "
+                f"{gains[row, joint]:g}, not {self._gains[row, joint]:g}"
+            )
 
 
 def joint_state_decoder(names: Sequence[str]) -> Decoder:
+    nothing = np.full((5, len(names)), math.nan)
     layout: messages.JointStateLayout | None = None
-    ours = theirs = np.zeros(0, np.intp)
+    slots = words = np.zeros(0, np.intp)  # where each value goes, and where it lies after the first position
 
     def decode(data: bytes) -> Array:
-        nonlocal layout, ours, theirs
+        nonlocal layout, slots, words
         if layout is None or not layout.shape.fits(data):
             layout = messages.JointStateLayout(data)
-            ours, theirs = _pairs(names, layout.names)
-        rows = np.full((5, len(names)), math.nan)
-        for row, (offset, count) in enumerate(layout.arrays):
-            if count == len(layout.names):
-                rows[row, ours] = np.frombuffer(data, layout.dtype, count, offset)[theirs]
+            pairs, start = _pairs(names, layout.names), layout.arrays[0][0]
+            found = [
+                pairs + np.array([[row * len(names)], [(offset - start) // 8]])
+                for row, (offset, count) in enumerate(layout.arrays)
+                if count == len(layout.names) == layout.arrays[0][1]
+            ]
+            slots, words = np.hstack([pairs[:, :0], *found])
+        start, rows = layout.arrays[0][0], nothing.copy()
+        rows.put(slots, np.frombuffer(data, layout.dtype, (len(data) - start) // 8, start).take(words))
         return rows
 
     return decode

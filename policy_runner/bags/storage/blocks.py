@@ -54,6 +54,20 @@ def written_size(path: Path) -> int:
     return 0
 
 
+class ScannedFile:
+    """A container that is walked once for its blocks, and opened again to load each."""
+
+    def __init__(self, path: Path) -> None:
+        self.contents = Contents()
+        self._path = path
+        self._size = written_size(path)
+
+    def _read(self, offset: int, length: int) -> bytes:
+        with self._path.open("rb") as file:
+            file.seek(offset)
+            return file.read(max(0, min(length, self._size - offset)))
+
+
 def decompress(data: bytes, method: str, size: int) -> bytes:
     """At most `size` bytes. Data that is cut short gives as much as it holds."""
     if method in ("", "none"):

@@ -13,8 +13,8 @@ from policy_runner.bags.storage.blocks import (
     Contents,
     DamageError,
     Message,
+    ScannedFile,
     decompress,
-    written_size,
 )
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -30,11 +30,9 @@ def scan_mcap(path: Path) -> Contents:
     return _McapFile(path).contents
 
 
-class _McapFile:
+class _McapFile(ScannedFile):
     def __init__(self, path: Path) -> None:
-        self.contents = Contents()
-        self._path = path
-        self._size = written_size(path)
+        super().__init__(path)
         self._schemas: dict[int, str] = {}
         self._channels: dict[int, Channel] = {}
         with path.open("rb") as file:
@@ -95,9 +93,8 @@ class _McapFile:
             self._add_run(run, offset)
 
     def _add_run(self, start: int, stop: int) -> None:
-        if start < stop:
-            if (first := self._survey(self._read(start, stop - start))) is not None:
-                self.contents.blocks.append(Block(first, partial(self._load_run, start, stop - start)))
+        if start < stop and (first := self._survey(self._read(start, stop - start))) is not None:
+            self.contents.blocks.append(Block(first, partial(self._load_run, start, stop - start)))
 
     def _add_chunk(self, offset: int, length: int, first: int | None, last: int) -> None:
         if self._counted and last:  # a chunk without messages gives its times as 0
@@ -128,11 +125,6 @@ class _McapFile:
             topic, offset = _string(body, 4)
             kind, encoding = self._schemas.get(schema, ""), _string(body, offset)[0]
             self._channels[number] = topic, kind if encoding == "cdr" else f"{kind} in {encoding}"
-
-    def _read(self, offset: int, length: int) -> bytes:
-        with self._path.open("rb") as file:
-            file.seek(offset)
-            return file.read(max(0, min(length, self._size - offset)))
 
     def _read_chunk(self, offset: int, length: int) -> bytes:
         body = self._read(offset, length)

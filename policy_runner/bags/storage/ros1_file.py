@@ -13,8 +13,8 @@ from policy_runner.bags.storage.blocks import (
     Contents,
     DamageError,
     Message,
+    ScannedFile,
     decompress,
-    written_size,
 )
 from policy_runner.core.errors import require
 
@@ -29,11 +29,9 @@ def scan_ros1(path: Path) -> Contents:
     return _Ros1File(path).contents
 
 
-class _Ros1File:
+class _Ros1File(ScannedFile):
     def __init__(self, path: Path) -> None:
-        self.contents = Contents()
-        self._path = path
-        self._size = written_size(path)
+        super().__init__(path)
         self._channels: dict[bytes, Channel] = {}
         self._definitions: dict[str, str] = {}
         index = 0
@@ -67,9 +65,7 @@ class _Ros1File:
     def _read_chunk(
         self, start: int, length: int, method: str, size: int
     ) -> Iterator[tuple[Channel, int, bytes]]:
-        with self._path.open("rb") as file:
-            file.seek(start)
-            data = decompress(file.read(max(0, min(length, self._size - start))), method, size)
+        data = decompress(self._read(start, length), method, size)
         for fields, offset, count in _records(io.BytesIO(data)):
             body = data[offset : offset + count]
             if len(body) < count:
