@@ -53,7 +53,7 @@ def fit(folder):
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     for _ in range(400):
         # With noise on its input, it learns to come back to the gait.
-        predicted = model(batch["proprio"] + 0.1 * torch.randn_like(batch["proprio"]))
+        predicted = model(batch["proprio"] + 0.3 * torch.randn_like(batch["proprio"]))
         loss = (predicted - batch["actions"])[batch["mask"]].square().mean()
         optimizer.zero_grad()
         loss.backward()
@@ -92,7 +92,8 @@ def main(folder, seconds=6.0):
     command("policy-export", folder / "clone.pt", *configs, *scaling, "-o", bundle)
 
     outcome = record(bundle, folder / "rollout", seconds)
-    command("policy-runner", "dataset", folder / "rollout", "-o", dataset, "--task", "walk")
+    label = "--success" if outcome.upright else "--failure"  # with no IMU, the node cannot see a fall
+    command("policy-runner", "dataset", folder / "rollout", "-o", dataset, label, "--task", "walk")
     ticks, error = largest_error(model, dataset, dataset / "episode_000001.h5")
     print(f"\nOver {ticks} ticks, the node's targets are within {error:.1e} rad of the torch model's.")
     print(

@@ -108,6 +108,8 @@ def build_dataset(request: DatasetRequest) -> DatasetReport:
             f"{output}: cannot be written ({error.strerror}). Check permissions and free space."
         ) from None
     _finish(output, report)
+    if known and report.statistics == "computed":
+        report.warnings.append("the statistics are new: export a model with those that it was trained on")
     return report
 
 

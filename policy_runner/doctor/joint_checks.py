@@ -77,7 +77,9 @@ def velocities(case: Case) -> Finding:
     absent = np.isfinite(age) & ~np.isfinite(velocity)
     if not absent.any():
         return Finding("pass", "every sample has them")
-    if not absent.any(axis=1).all() and absent.any(axis=1).sum() > 1:
+    if (
+        np.isfinite(velocity[:, absent.any(axis=0)]).any(axis=0).all()
+    ):  # the same joints, now with and now without
         fix = "If a joint_state_publisher is running beside the driver, stop it."
         return Finding("fail", f"{absent.any(axis=1).mean():.0%} of the samples have none", fix)
     unread = " This policy reads none, so guards.joint_speed.enabled:=false would do too."

@@ -33,11 +33,8 @@ def messages(case: Case) -> Finding:
 def rates(case: Case) -> Finding:
     def rate(role: str, parts: list[Array]) -> Finding:
         name, needed = case.setup.names[role], 1 / case.setup.robot.period
-        span = case.capture.end - min(times[0] for times in parts)
-        if span < max(_SHORTEST_SECONDS, 3 / needed):
-            return Finding(
-                "undecided", f"{name}: only {span:.2f} s of it", "Listen for longer, with --seconds."
-            )
+        if brief := _too_brief(case, name, parts):
+            return brief
         hertz = min((len(times) - 1) / max(case.capture.end - times[0], 1e-9) for times in parts)
         is_body = any(role == source.topic for source in case.setup.inputs.body.sources)
         if hertz >= _SLOWEST * needed or not is_body:
@@ -52,7 +49,7 @@ def gaps(case: Case) -> Finding:
     def gap(role: str, parts: list[Array], limit: float) -> Finding:
         name, longest = case.setup.names[role], max(_longest_gap(case, times) for times in parts)
         if longest <= limit:
-            return Finding("pass", f"{name} at most {longest * 1e3:.0f} ms")
+            return _too_brief(case, name, parts) or Finding("pass", f"{name} at most {longest * 1e3:.0f} ms")
         detail = f"{name} had no new sample for {longest * 1e3:.0f} ms, and the node faults at {limit * 1e3:.0f} ms"
         return Finding(
             "fail", detail, _rate_fix(case, role, parts, "Check the driver, the load and the link.")
@@ -67,6 +64,13 @@ def _guarded(case: Case) -> Iterator[tuple[str, list[Array], float]]:
     limits = {"imu": stale.imu, "odom": stale.odom, **case.setup.robot.input_timeouts}
     limits[case.setup.inputs.sources[0].topic] = stale.joints
     return ((role, parts, limits[role]) for role, parts in case.news.items() if role in limits)
+
+
+def _too_brief(case: Case, name: str, parts: list[Array]) -> Finding | None:
+    span = case.capture.end - min(times[0] for times in parts)
+    if span >= max(_SHORTEST_SECONDS, 3 * case.setup.robot.period):
+        return None
+    return Finding("undecided", f"{name}: only {span:.2f} s of it", "Listen for longer, with --seconds.")
 
 
 def _longest_gap(case: Case, times: Array) -> float:

@@ -14,7 +14,7 @@ from rclpy.qos import DurabilityPolicy, LivelinessPolicy, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 
-from policy_runner.core.errors import InstallError, one_line
+from policy_runner.core.errors import CheckError, InstallError, one_line
 from policy_runner.doctor.capture import Capture, Endpoint, Heard
 from policy_runner.ros import topics
 
@@ -84,6 +84,8 @@ class _Session:
         for heard in capture.heard.values():
             heard.clear()
         self._spin(seconds)
+        if self._clock == 0.0:
+            raise CheckError("--sim-time: no /clock was heard. Start the simulator, or leave the option out.")
         capture.end = self._now()
         self._read_graph()
         return capture

@@ -50,6 +50,11 @@ def session(tmp_path_factory):
             rig.step()
         rig.call("stop")
         replies["ended"] = rig.call("mark_failure").success
+        rig.run()
+        rig.step()
+        rig.step(joint_states=ros.joint_state([9.0] * 3))
+        rig.call("reset")
+        replies["faulted"] = rig.call("mark_success").success
         heard = {name for name, _ in rig.node.get_subscriber_names_and_types_by_node("policy_runner", "/")}
     (bag,) = find_bags(folder / "bags")
     return SimpleNamespace(bundle=bundle, bag=bag, sent=sent, replies=replies, heard=heard, log=rig.log)
@@ -92,9 +97,11 @@ def test_labels_given_to_the_node_reach_the_episodes(session, tmp_path):
         "number": False,
         "text": True,
         "ended": True,
+        "faulted": False,
     }
     build_dataset(DatasetRequest([session.bag], tmp_path / "set"))
     episodes = read_episodes(tmp_path / "set")
     labels = [(each["success"], each["demonstration"], each["task_description"]) for each in episodes]
-    assert labels == [(True, True, "reach"), (False, False, "wave")]
+    assert labels == [(True, True, "reach"), (False, False, "wave"), (False, False, "wave")]
+    assert ["outside its range" in each["fault"] for each in episodes] == [False, False, True]
     assert episodes[0]["actions"][:, 0].tolist() == np.float32(session.sent).tolist()

@@ -116,6 +116,7 @@ def test_a_dataset_grows_and_its_statistics_are_reused_only_while_they_are_true(
 
     grown = build(tmp_path, "two", "one")
     assert (grown.total_episodes, grown.statistics) == (2, "computed")
+    assert "statistics are new" in grown.warnings[0] and not again.warnings
     whole = file.read_text()
     assert whole != written[1]
     file.write_text(whole[:50])

@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+from support.doctoring import demo_supervisor, simulate
 from support.episodes import read_episodes, write_topics
 
 from policy_runner.core.errors import InputError
+from policy_runner.core.state import JointCommand
 from policy_runner.dataset.building import DatasetRequest, build_dataset
 from policy_runner.dataset.from_topics import BagOptions
 from policy_runner.wire import messages
 from policy_runner.wire.cdr import Writer
+from policy_runner.wire.interfaces import InterfaceSettings, build_interface
 
 pytest.importorskip("h5py")
 
@@ -78,6 +81,32 @@ def test_without_modes_pauses_split_and_steps_with_stale_states_are_left_out(tmp
     )
     assert [len(episode["time"]) for episode in episodes] == [10, 30]
     assert "left out 20 steps" in report.warnings[-1]
+
+
+@pytest.mark.parametrize("output", ["joint_trajectory", "unitree"])
+def test_the_nodes_other_outputs_are_read_by_joint_name(tmp_path, output):
+    readings, supervisor = simulate()[:50:5], demo_supervisor()
+    from policy_runner.sim.links import LinkSettings, build_link
+
+    link = build_link(output, supervisor, LinkSettings(preset="go2"))
+    interface = build_interface(supervisor, InterfaceSettings(output, position_only=True, robot="go2"))
+    entries, channel = [], interface.output.channels[0]
+    for time, reading in readings:
+        state, kind = link.encode(reading, round(1e9 * (5 + time)))[-1], link.sends[-1]
+        interface.body.sources[0].push(state, time)
+        ((_, target),) = interface.output.encode(
+            JointCommand(np.tile(reading.joint_pos + 1, (5, 1))), 0, False
+        )
+        entries += [
+            (time, f"/{kind.topic}", kind.type, state),
+            (time, f"/{channel.topic}", channel.type, target),
+        ]
+    (episode,), _ = convert(tmp_path, entries, robot="go2")
+    order = [supervisor.robot.joint_names.index(name) for name in episode["joint_names"]]
+    positions = np.array([reading.joint_pos[order] for _, reading in readings])
+    np.testing.assert_allclose(
+        [episode["proprio"], episode["actions"]], [positions, positions + 1], atol=1e-6
+    )
 
 
 def array_targets():

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from support import message_packages
 from support.doctoring import as_topics, change, simulate
 from support.environment import executable, need_rclpy
 
@@ -115,3 +116,18 @@ def test_a_slow_best_effort_driver_with_a_w_first_quaternion_and_no_listener_is_
     found = doctor(graph, meanwhile=send_one)
     assert failures(found).keys() == {"orientation", "listeners"}
     assert "w-first" in found["orientation"][1] and found["rates"][0] == "fail"
+
+
+def test_a_simulated_unitree_robot_passes(tmp_path):
+    pytest.importorskip("mujoco")
+    with message_packages.installed():
+        from support import rig
+
+        with rig.open_graph(tmp_path) as graph:
+            graph.start("sim_node", interface="unitree", preset="go2", sensor_rate=100.0)
+            graph.wait(lambda: "ready" in graph.log)
+            found = doctor(graph, "--output", "unitree", "--robot", "go2")
+    assert not failures(found)
+    assert {found[check][0] for check in ("rmw", "joint_names", "orientation", "rivals", "listeners")} == {
+        "pass"
+    }

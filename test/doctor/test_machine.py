@@ -1,5 +1,5 @@
-import os
-import resource
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +8,8 @@ from support.slow_model import write_slow_arm
 
 from policy_runner.control.loading import load_engine
 from policy_runner.doctor import machine_checks
+from policy_runner.doctor.graph_checks import DEADLINE_PERIODS
+from policy_runner.ros.settings import NodeSettings
 
 
 def inference(bundle):
@@ -27,15 +29,23 @@ def test_a_slow_model_needs_rows_that_cover_its_delay(tmp_path, rows, chunk, sta
     assert finding.status == status and bool(finding.fix) == (status != "pass")
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_setscheduler"), reason="Linux only")
-def test_no_real_time_permission_is_a_warning_and_leaves_the_scheduler_alone():
-    limits = resource.getrlimit(resource.RLIMIT_RTPRIO)
-    resource.setrlimit(resource.RLIMIT_RTPRIO, (0, limits[1]))
-    try:
-        finding = machine_checks.realtime(None)
-    finally:
-        resource.setrlimit(resource.RLIMIT_RTPRIO, limits)
-    assert os.sched_getscheduler(0) == os.SCHED_OTHER
-    if finding.status == "pass" and os.geteuid() == 0:
-        pytest.skip("root has the permission whatever its limits")
-    assert finding.status == "warn" and "rtprio" in finding.fix
+AS_A_PLAIN_USER = """
+import os, resource, concurrent.futures.thread
+from policy_runner.doctor.machine_checks import realtime
+realtime(None)
+assert os.sched_getscheduler(0) == os.SCHED_OTHER
+resource.setrlimit(resource.RLIMIT_RTPRIO, (0, 0))
+if os.geteuid() == 0:
+    os.setuid(65534)
+print(realtime(None))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Linux only")
+def test_no_real_time_permission_is_a_warning_and_asking_leaves_the_scheduler_alone():
+    said = subprocess.check_output([sys.executable, "-c", AS_A_PLAIN_USER], text=True, timeout=60)
+    assert "status='warn'" in said and "rtprio" in said
+
+
+def test_the_deadline_that_the_doctor_expects_is_the_nodes():
+    assert NodeSettings().deadline_periods == DEADLINE_PERIODS

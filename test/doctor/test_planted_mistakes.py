@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from support import bundles
+from support.corpus_bundles import POLICIES, corpus_bundle
 from support.doctoring import as_topics, change, demo_supervisor, joint_message, simulate
 from support.environment import run_command, run_json
 from support.episodes import write_topics
@@ -62,6 +63,12 @@ def test_a_walking_robot_passes_all_that_a_bag_can_show(examine):
 @pytest.mark.parametrize("noise", [0.0, 1.0])
 def test_a_healthy_robot_never_fails_even_with_slow_noisy_sensors(examine, command, noise):
     assert not having("fail", examine(as_topics(simulate(command, rate=50, noise=noise))))
+
+
+def test_a_pushed_humanoid_never_fails_either(examine):
+    bundle, robot = corpus_bundle("g1_velocity"), str(POLICIES["g1_velocity"].robot_file)
+    readings = simulate((1.0, 0.0, 0.0), rate=50, bundle=bundle, robot=robot, push=0.5)
+    assert not having("fail", examine(as_topics(readings, names=load_engine(bundle).joint_names), bundle))
 
 
 def test_a_robot_at_rest_cannot_clear_its_gyro_or_its_velocities(examine):
@@ -205,7 +212,9 @@ def test_an_arm_is_not_asked_for_an_imu(examine, tmp_path):
 
 
 def test_one_message_or_rubbish_decides_nothing(examine):
-    assert {"rates", "gyro", "velocity_scale"} <= having("undecided", examine(as_topics(simulate()[:1])))
+    assert {"rates", "gaps", "gyro", "velocity_scale"} <= having(
+        "undecided", examine(as_topics(simulate()[:1]))
+    )
     rubbish = [(*entry[:3], entry[3][:40]) for entry in as_topics(simulate()[:50])]
     findings = examine(rubbish)
     assert having("fail", findings) == {"messages"} and having("pass", findings) == {"topics"}

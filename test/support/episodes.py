@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from mcap.writer import Writer
 
-from policy_runner.bags.bag_writer import BagWriter
 from policy_runner.bags.recording import Recorder
 from policy_runner.control.policy_set import load_engines
 from policy_runner.control.settings import Settings
@@ -45,12 +45,20 @@ def record(folder, *script, seed=0):
 
 
 def write_topics(folder, entries):
-    """A bag of (seconds, topic, type, bytes)."""
-    writer = BagWriter(folder)
-    for seconds, topic, kind, data in sorted(entries, key=lambda entry: entry[0]):
-        writer.write(topic, kind, 1_700_000_000 * 10**9 + round(seconds * 1e9), data)
-    writer.close()
-    return folder
+    """An MCAP file of (seconds, topic, type, bytes)."""
+    folder.mkdir(exist_ok=True)
+    with (path := folder / "bag.mcap").open("wb") as file:
+        writer, channels = Writer(file), {}
+        writer.start("ros2")
+        for seconds, topic, kind, data in sorted(entries, key=lambda entry: entry[0]):
+            if topic not in channels:
+                channels[topic] = writer.register_channel(
+                    topic, "cdr", writer.register_schema(kind, "ros2msg", b"")
+                )
+            time = 1_700_000_000 * 10**9 + round(seconds * 1e9)
+            writer.add_message(channels[topic], time, data, time)
+        writer.finish()
+    return path
 
 
 def read_episodes(folder):

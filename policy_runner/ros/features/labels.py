@@ -44,14 +44,17 @@ class EpisodeLabels(Feature):
         self._task_sent = -math.inf
         self._running = ""  # the policy, while one runs
         self._has_run = False
+        self._fault = ""  # that ended the last episode
         for name in _SERVICES:
             node.add_service(f"mark_{name}", partial(self._mark, name))
         node.ros.add_on_set_parameters_callback(self._set_parameters)
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
         running = tick.policy if tick.mode == "run" else ""
+        if self._running:
+            self._fault = tick.fault
         if running and frame.step:
-            self._has_run = True
+            self._has_run, self._fault = True, ""
             is_due = running != self._running or not 0 <= frame.time - self._task_sent < _REPEAT_SECONDS
             if self._task and is_due:
                 self._task_sent = frame.time
@@ -62,8 +65,8 @@ class EpisodeLabels(Feature):
     def _mark(self, name: str) -> Reply:
         if not self._has_run:
             return Reply(False, "there is no episode yet: start the policy first")
-        if name != "failure" and self._node.result.fault:
-            return Reply(False, f"a fault makes an episode a failure: {self._node.result.fault}")
+        if name != "failure" and self._fault:
+            return Reply(False, f"a fault makes an episode a failure: {self._fault}")
         self._node.request(_SERVICES[name])
         return Reply(True, f"the {'running' if self._running else 'last'} episode is marked as a {name}")
 
