@@ -107,7 +107,7 @@ def _entry(key: str, value: Any, indent: str, open_up: bool = False) -> list[str
         ]
     rows = [inner]
     for part in _parts(value):
-        if len(rows[-1]) + len(part) >= _WIDTH:
+        if rows[-1] != inner and len(rows[-1]) + len(part) >= _WIDTH:
             rows.append(inner)
         rows[-1] += f"{part}, "
     return [f"{head} [", *(row.rstrip() for row in rows), f"{indent}]"]

@@ -115,7 +115,7 @@ def _cts(policy: nn.Module, normalizer: nn.Module, kind: str) -> Network:
     }
     activation = next((known[type(layer)] for layer in student if type(layer) in known), "identity")
 
-    def setting(key: str) -> Any:
+    def setting(key: str, _stock: Any) -> Any:
         if key == "norm_type":
             return "simnorm" if any(type(layer).__name__ == "SimNorm" for layer in student) else "l2norm"
         masks = (getattr(module, key) for module in policy.modules() if hasattr(module, key))

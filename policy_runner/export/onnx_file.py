@@ -82,6 +82,18 @@ def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
                 _rename(attribute.g, old, new)
 
 
+def open_widths(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The float inputs that do not state the size of their last axis."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [
+        value
+        for value in model.graph.input
+        if value.name not in weights
+        and value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+        and any(axis.dim_value <= 0 for axis in value.type.tensor_type.shape.dim[-1:])
+    ]
+
+
 def free_batch(model: onnx.ModelProto) -> None:
     """Declare the first axis of every input and output free. The caller checks that the graph agrees."""
     weights = {tensor.name for tensor in model.graph.initializer}

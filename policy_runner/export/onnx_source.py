@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 from policy_runner.bundle.folder import MODEL_FILE
 from policy_runner.bundle.selftest import SelfTest
-from policy_runner.core.errors import CheckError, InputError
+from policy_runner.core.errors import CheckError, InputError, require
 from policy_runner.export import onnx_file
 from policy_runner.export.converted import ConvertedModel, ModelOptions
 from policy_runner.importers.config import Network
@@ -22,11 +23,12 @@ TOLERANCE = 1e-4
 HALF_TOLERANCE = 2e-2  # for graphs that compute in float16
 
 _BATCH = 3
+_MAX_SEARCHED_WIDTH = 4096
 
 
-def describe_network(path: Path, is_foreign: bool) -> Network:
+def describe_network(path: Path, is_foreign: bool, widths: Mapping[str, int] | None = None) -> Network:
     """The tensors that a contract must account for."""
-    model = OnnxModel(path, Runtime())
+    model = OnnxModel(path, Runtime(), widths)
     inputs = {name: model.inputs[name].size for name in model.observed}
     if not inputs:
         raise InputError(f"{path}: takes no observation. Is it a policy?")
@@ -43,10 +45,12 @@ class OnnxCopy:
     architecture: list[str]
     new_names: dict[str, str]
     tolerance: float
+    widths: dict[str, int]  # of the source's input that does not state its own
 
     def verify(self, state: Mapping[str, str]) -> ConvertedModel:
         old_names = {new: old for old, new in self.new_names.items()}
-        source = OnnxModel(self.source, Runtime(), state={old_names.get(a, a): b for a, b in state.items()})
+        old_state = {old_names.get(a, a): b for a, b in state.items()}
+        source = OnnxModel(self.source, Runtime(), self.widths, old_state)
         written = OnnxModel(self.path, Runtime(), state=state)
         probe = _probe(source)
         expected = _run(source, probe)
@@ -66,7 +70,10 @@ class OnnxCopy:
         )
         test = SelfTest(inputs, expected, dict.fromkeys(expected, self.tolerance))
         notes = ["--activation is not used: an ONNX model holds its own."] if self.options.activation else []
-        return ConvertedModel("ONNX model", self.architecture, test, error, notes=notes)
+        facts = {
+            f"{name} takes {n} values": "the least that the graph runs on" for name, n in self.widths.items()
+        }
+        return ConvertedModel("ONNX model", self.architecture, test, error, facts=facts, notes=notes)
 
     def _check_batch(self, written: OnnxModel, inputs: Tensors, expected: Tensors) -> None:
         """Rows that are run together must give what each gave alone."""
@@ -98,12 +105,13 @@ def copy_onnx(source: Path, options: ModelOptions, input_name: str | None, folde
     for flag in filter(extras.get, extras):
         raise InputError(f"{flag}: needs a checkpoint, and {source} is an ONNX model. Leave the option out.")
     model = onnx_file.read_graph(source)
-    open_session(source, Runtime())  # says best what is wrong with a file
+    session = open_session(source, Runtime())  # says best what is wrong with a file
+    widths = _settle_width(model, session, source)
     onnx_file.fold_weights(model, source)
     if options.opset not in (None, onnx_file.opset_of(model)):
         model = onnx_file.with_opset(model, options.opset, source)
     onnx_file.lower_ir_version(model)
-    old_name = describe_network(source, True).main_input
+    old_name = describe_network(source, True, widths).main_input
     if input_name not in (None, old_name):
         onnx_file.rename_input(model, old_name, input_name)
     if options.dynamic_batch:
@@ -118,7 +126,45 @@ def copy_onnx(source: Path, options: ModelOptions, input_name: str | None, folde
         _architecture(model),
         {old_name: input_name or old_name},
         tolerance,
+        widths,
     )
+
+
+def _settle_width(model: onnx.ModelProto, session: Any, source: Path) -> dict[str, int]:
+    """Where an input leaves its width open, write the least that the graph runs on into the model."""
+    candidates = onnx_file.open_widths(model)
+    if not candidates:
+        return {}
+    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
+    feed = {
+        spec.name: np.ones(
+            [size if isinstance(size, int) and size > 0 else 1 for size in spec.shape],
+            onnx.helper.tensor_dtype_to_np_dtype(types[spec.name] or onnx.TensorProto.FLOAT),
+        )
+        for spec in session.get_inputs()
+    }
+    quiet = require("onnxruntime", "cpu").RunOptions()
+    quiet.log_severity_level = 4
+
+    def runs(name: str, width: int) -> bool:
+        try:
+            session.run(None, feed | {name: np.ones((*feed[name].shape[:-1], width), np.float32)}, quiet)
+        except Exception:  # onnxruntime's errors share no base class
+            return False
+        return True
+
+    for value in sorted(candidates, key=lambda value: -feed[value.name].ndim):
+        # One value broadcasts to any width, so it proves nothing.
+        width = next((n for n in range(2, _MAX_SEARCHED_WIDTH + 1) if runs(value.name, n)), None)
+        if width and not (runs(value.name, 1) and runs(value.name, width + 1)):
+            value.type.tensor_type.shape.dim[-1].dim_value = width
+            return {value.name: width * feed[value.name].size}
+    if not runs(candidates[0].name, 1):
+        raise InputError(
+            f"{source}: the width of {', '.join(value.name for value in candidates)} is left open, and "
+            "none was found that runs. Export it with fixed input sizes."
+        )
+    return {}
 
 
 def _probe(model: OnnxModel) -> Tensors:

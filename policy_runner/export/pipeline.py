@@ -162,7 +162,9 @@ def _from_torch(job: _Job) -> tuple[ConvertedModel, Assembly]:
     if stack := model.stacked_input:
         layout = "term" if len(stack.term_widths) > 1 else "frame"
         network = replace(network, history=history(stack.length, layout, "zeros"))
-    return model, assemble(job.configs, job.robot, network, request.contract)
+    assembly = assemble(job.configs, job.robot, network, request.contract)
+    assembly.data["todo"] = assembly.todo = [*model.todo, *assembly.todo]
+    return model, assembly
 
 
 # By kind of file. Every other kind is one that torch reads.

@@ -87,13 +87,14 @@ def read(config: Config, context: Context) -> Draft:
 
     joints = context.joints(count, own, "default_dof_pos")
     wheels = [joints[i] for i in _holder("wheel_indices", own, base).indices("wheel_indices", count, [])]
+    stiffness = dict(zip(joints, column("rl_kp"), strict=True))
     timing = _holder("dt", own, base), _holder("decimation", own, base)
     data = {
         "rate": Unknown(f"it is in rl_sar's {_BASE_FILE}. Pass that with --config, or pass --rate."),
         "joints": joint_table(
             joints,
             default=column("default_dof_pos"),
-            kp=column("rl_kp"),
+            kp=[0.0 if name in wheels else kp for name, kp in stiffness.items()],
             kd=column("rl_kd"),
             stand_kp=column("fixed_kp", None),
             stand_kd=column("fixed_kd", None),
@@ -105,6 +106,10 @@ def read(config: Config, context: Context) -> Draft:
         data["rate"] = rate_of(timing[0].get("dt", Positive) * timing[1].get("decimation", Positive))
     _add_reference(data, config, joints)
     draft = Draft(own.origin if base is None else f"{own.origin} with {base.origin}", data)
+    if stiff := [name for name in wheels if stiffness[name]]:
+        draft.notes.append(
+            f"rl_kp is not used for {', '.join(stiff)}: a wheel follows a velocity, with kp 0."
+        )
     if context.order is None:
         draft.todo.append(
             f"joint names: they are in rl_sar's {_BASE_FILE}. Export again with that as --config, or with --joints."

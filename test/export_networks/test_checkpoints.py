@@ -79,8 +79,7 @@ def test_without_an_activation_it_asks_and_names_the_usual_one(file, tmp_path):
 @pytest.mark.parametrize(
     ("file", "missing"),
     [
-        ("go2_cts/model_5.pt", "norm_type"),
-        ("go2_moe_ng_cts/model_5.pt", "obs_no_goal_mask"),
+        ("go2_cts/exported/policy.pkl", "norm_type"),
         ("rsl_rl5_beta/model_5.pt", "distribution_cfg"),
         ("rl_games_lstm/nn/toy.pth", "agent.yaml"),
     ],
@@ -94,8 +93,31 @@ def test_what_only_a_config_knows_is_not_guessed(file, missing, tmp_path):
     assert_matches_framework(name, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"go2_{kind}" for kind in ("cts", "cts_simnorm", "moe_cts", "moe_ng_cts", "mcp_cts", "ac_moe_cts")),
+        *("go2_dual_moe_cts", "rsl_rl3_state_dependent_std"),
+    ],
+)
+def test_a_checkpoint_alone_needs_only_its_activation_where_it_shows_the_rest(name, tmp_path):
+    alone = shutil.copy(checkpoint(name) / "model_5.pt", tmp_path / "weights.bin")
+    convert(alone, tmp_path, activation="elu")
+    assert_matches_framework(name, tmp_path)
+
+
+def test_a_mask_that_hides_more_than_the_command_is_asked_for(tmp_path):
+    data = torch.load(checkpoint("go2_moe_ng_cts") / "model_5.pt")
+    state, key = data["model_state_dict"], "student_moe_encoder.experts_backbone.0.weight"
+    state[key] = state[key][:, 5:]
+    torch.save(data, tmp_path / "model_5.pt")
+    assert "obs_no_goal_mask is not stored" in refusal(tmp_path, tmp_path, activation="elu")
+
+
 def test_the_short_config_that_the_error_offers_works(tmp_path):
-    shutil.copy(checkpoint("go2_cts") / "model_5.pt", tmp_path)
+    data = torch.load(checkpoint("go2_cts") / "model_5.pt")
+    data["optimizer2_state_dict"]["param_groups"][0]["weight_decay"] = 0.01  # it would hide a simnorm
+    torch.save(data, tmp_path / "model_5.pt")
     (tmp_path / "mine.yaml").write_text(refusal(tmp_path, tmp_path, activation="elu").split("`")[1])
     convert(tmp_path, tmp_path, [tmp_path / "mine.yaml"], activation="ELU")
     assert_matches_framework("go2_cts", tmp_path)

@@ -14,7 +14,7 @@ from support.networks import (
     session,
 )
 
-from policy_runner.core.errors import CheckError
+from policy_runner.core.errors import CheckError, InstallError
 from policy_runner.export.writers import model_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -124,3 +124,19 @@ def test_the_normaliser_file_holds_what_the_graph_divides_by(tmp_path):
     assert written["clip"] == np.inf
     first, second = onnx.load(tmp_path / "policy.onnx").graph.node[:2]
     assert (first.op_type, first.input[0], second.op_type) == ("Sub", "obs", "Div")
+
+
+def _without_the_argument(model, args, f, opset_version=None):
+    raise AssertionError("it would write another opset")
+
+
+def _refusing_the_argument(*_, dynamo=True, **__):
+    raise ValueError("dynamo=False is no longer supported")
+
+
+@pytest.mark.parametrize("export", [_without_the_argument, _refusing_the_argument])
+def test_a_torch_without_the_older_exporter_says_what_to_install(export, monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.onnx, "export", export)
+    with pytest.raises(InstallError, match="pip install 'torch"):
+        convert(checkpoint("rsl_rl3_gru_norm"), tmp_path)
+    assert not list(tmp_path.iterdir())

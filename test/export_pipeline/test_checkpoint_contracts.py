@@ -80,3 +80,21 @@ def test_terms_that_fill_a_stacked_input_in_other_widths_are_refused(cts):
     terms = dict(reversed(go2_deploy()["observations"].items()))
     with pytest.raises(InputError, match=r"stacks its history in terms of \[3, 3, 3, 12, 12, 12\]"):
         cts.export("go2", configs=[cts.write("deploy.yaml", go2_deploy(observations=terms))], search=False)
+
+
+def test_rl_games_without_its_config_gives_the_model_and_a_bundle_that_asks_for_the_gain(tmp_path):
+    layers = {"actor_mlp.0": torch.nn.Linear(FRAME_WIDTH, 8), "mu": torch.nn.Linear(8, 3)}
+    run = Run(tmp_path, FRAME_WIDTH, 3)
+    run.source = run.folder / "best.pth"
+    state = {
+        f"a2c_network.{name}.{key}": value
+        for name, layer in layers.items()
+        for key, value in layer.state_dict().items()
+    }
+    torch.save({"model": state}, run.source)
+    options = {"configs": [run.write("mine.yaml", contract())], "model": ModelOptions(activation="elu")}
+    assert not run.export(**options).complete
+    with pytest.raises(InputError, match="action gain"):
+        Policy.load(run.bundle)
+    run.write("params/agent.yaml", {"params": {"network": {}, "env": {"clip_actions": 2}}})
+    assert run.export(**options).complete

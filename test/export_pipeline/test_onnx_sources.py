@@ -150,3 +150,14 @@ def test_an_onnx_export_needs_neither_torch_nor_mujoco(run):
     command = [sys.executable, "-c", script, run.source, "--robot", "go2", "-o", run.bundle]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("shape", [["batch", "width"], [1, None]])
+def test_an_input_of_symbolic_width_gets_the_width_that_the_graph_runs_on(run, shape):
+    nodes = [make_node("Sub", ["obs", "mean"], ["x"]), make_node("MatMul", ["x", "w"], ["actions"])]
+    weights = {"mean": np.ones(45, np.float32), "w": run.weights}
+    save_model(run.source, nodes, {"obs": shape}, {"actions": [1, 12]}, weights)
+    report = run.export("go2", input_name="frame")
+    assert report.complete and "obs takes 45 values" in report.facts
+    test = load_selftests(run.bundle)["policy.onnx"]
+    np.testing.assert_allclose(test.outputs["actions"], (test.inputs["frame"] - 1) @ run.weights, atol=1e-5)

@@ -166,3 +166,9 @@ def test_each_joint_has_one_line(run):
     lines = (run.bundle / "policy.yaml").read_text().splitlines()
     assert [sum(name in line for line in lines) for name in GO2_MOTORS] == [1] * 12
     assert len(lines) < 45
+
+
+def test_a_list_whose_first_item_is_wider_than_a_line_has_no_blank_row():
+    data = {"reference": {"names": ["x" * 120, "y"]}}
+    text = contract_text(data)
+    assert "" not in text.strip().splitlines() and yaml.safe_load(text) == data

@@ -47,6 +47,12 @@ def test_rl_sar_clips_after_scaling_zeroes_wheel_angles_and_drives_wheels_by_vel
     assert out["velocity"] == pytest.approx({"hip": 0, "wheel": 0.05 * np.sign(action[1]), "knee": 0})
 
 
+def test_an_rl_sar_wheel_is_never_given_a_stiffness(tmp_path):
+    run = Run(tmp_path, 3, 3, base=SAR_BASE, config=sar(rl_kp=[20, 21, 22]))
+    assert any("rl_kp is not used for wheel" in note for note in run.export().notes)
+    assert [joint["kp"] for joint in run.contract["joints"].values()] == [20, 0, 22]
+
+
 @pytest.mark.parametrize(
     ("ages", "priority", "history"),
     [

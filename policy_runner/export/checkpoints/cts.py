@@ -13,10 +13,11 @@ from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks.blocks import L2Norm, SimNorm, linears
 from policy_runner.export.networks.cts import Cts, frame_and_length, sizes
 from policy_runner.export.networks.experts import GaussianProduct, Mixture
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import Source, locomotion_terms
 
 ENCODERS = ("student_encoder", "student_moe_encoder")
 UNNEEDED = ("std", "teacher_encoder.*", "critic*", "history")
+_COMMAND = (6, 7, 8)  # its place in a frame of 9 + 3 A values
 _EXAMPLES = {"norm_type": "l2norm", "obs_no_goal_mask": "[true, true, ...]"}
 
 
@@ -33,10 +34,16 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
             "Call export_policy_as_onnx(policy, path, normalizer) in its training script."
         )
 
-    def setting(key: str) -> Any:
+    def setting(key: str, stock: Any = None) -> Any:
         value, origin = config.find(f"policy.{key}")
         if origin is None and key == "norm_type" and config.get("runner.policy_class_name"):
             value, origin = "l2norm", None  # a whole config without the key predates the choice
+        elif origin is None and key == "norm_type" and (value := _trained_norm(data, weights)):
+            reading.facts[f"{key} {value}"] = "the optimiser's state in the checkpoint"
+            return value
+        elif origin is None and stock:
+            reading.facts[f"{key} hides the command"] = "go2_rl_gym's own mask, which fits the weights"
+            return stock
         elif origin is None:
             raise reading.error(
                 f"{key} is not stored in a checkpoint, and no config states it. Pass the run's config.yaml "
@@ -55,8 +62,30 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
     return reading.finish(f"go2_rl_gym {_variant(weights)} checkpoint", network, weights, *UNNEEDED)
 
 
-def build(weights: Weights, activation: str, setting: Callable[[str], Any]) -> Cts:
-    """`setting` gives `norm_type` and `obs_no_goal_mask`, and is asked only for what the variant needs."""
+def _trained_norm(data: dict[str, Any], weights: Weights) -> str | None:
+    """A softmax ignores a shift of its group, so under simnorm each group's gradients sum to zero.
+
+    Adam keeps their running mean. None where that is missing, or shows neither norm clearly.
+    """
+    optimizer = data.get("optimizer2_state_dict", {})
+    keys = [key for key in weights.tensors if key.partition(".")[0] in ENCODERS]
+    try:
+        means = dict(zip(keys, (entry["exp_avg"] for entry in optimizer["state"].values()), strict=True))
+        if any(group["weight_decay"] for group in optimizer["param_groups"]):
+            return None
+    except (LookupError, TypeError, ValueError):
+        return None
+    if any(mean.shape != weights.tensors[key].shape for key, mean in means.items()):
+        return None
+    layers = [key for key in keys if key.endswith(".weight") and "gating_network" not in key]
+    last = next((key for key in layers if key.endswith("experts.experts.weight")), layers[-1])
+    groups = means[last].double().flatten(1).unflatten(0, (-1, SimNorm.GROUP))
+    ratio = float(groups.sum(dim=1).norm() / groups.norm())
+    return "simnorm" if ratio < 1e-4 else "l2norm" if ratio > 1e-2 else None
+
+
+def build(weights: Weights, activation: str, setting: Callable[[str, Any], Any]) -> Cts:
+    """`setting(key, stock value)` gives `norm_type` and `obs_no_goal_mask`, where the variant needs them."""
 
     def mlp(prefix: str, activate_last: bool = False) -> nn.Sequential:
         prefix = weights.first(f"{prefix}.0.network", f"{prefix}.network") or prefix
@@ -84,11 +113,14 @@ def build(weights: Weights, activation: str, setting: Callable[[str], Any]) -> C
     latent_size = sizes(encoder)[1]
     for part, leading, frames in ((encoder, 0, length), (actor, latent_size, 1)):
         if isinstance(part, Mixture) and linears(part.backbone)[0].in_features != part.input_size:
-            part.kept = _kept(weights, part, setting("obs_no_goal_mask"), leading, frames, frame_size)
+            hidden = part.input_size - linears(part.backbone)[0].in_features
+            is_stock = hidden == len(_COMMAND) * frames and locomotion_terms(1, frame_size, sizes(actor)[1])
+            stock = [index not in _COMMAND for index in range(frame_size)] if is_stock else None
+            part.kept = _kept(weights, part, setting("obs_no_goal_mask", stock), leading, frames, frame_size)
 
     # The no-goal encoder ignores norm_type, and simnorm needs whole groups.
     fixed = gated == "student_moe_encoder" or latent_size % SimNorm.GROUP
-    norm = "l2norm" if fixed else setting("norm_type")
+    norm = "l2norm" if fixed else setting("norm_type", None)
     if norm not in ("l2norm", "simnorm"):
         raise weights.error(f"unknown norm_type '{norm}'. Known: l2norm, simnorm.")
     return Cts(encoder, L2Norm() if norm == "l2norm" else SimNorm(latent_size), actor)

@@ -38,6 +38,7 @@ class Reading:
     activation_option: str | None = None
     facts: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    todo: list[str] = field(default_factory=list)
 
     def error(self, text: str) -> InputError:
         return InputError(f"{self.path}: {one_line(text)}")
@@ -83,7 +84,7 @@ class Reading:
                 raise self.error("the normaliser's statistics are not usable. Use an earlier checkpoint.")
         network.eval().requires_grad_(False)
         network.episode(torch.ones(1, network.obs_size))  # layers that do not fit each other raise here
-        return Source(kind, network, network.episode, weights.tensors, self.facts, self.notes)
+        return Source(kind, network, network.episode, weights.tensors, self.facts, self.notes, self.todo)
 
 
 def section(data: Any, *keys: str) -> tuple[str | None, Any]:

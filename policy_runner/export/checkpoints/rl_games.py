@@ -26,9 +26,9 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
     config = AgentConfig("rl_games", reading.path, reading.configs)
     activation = reading.activation(*config.find("params.network.mlp.activation"), usual="elu")
     if not config:
-        raise reading.error(
-            "rl_games clips and scales its actions by values that only its config holds. "
-            "Pass the run's agent.yaml with --config."
+        reading.todo.append(
+            "action gain: the model clips its actions to -1 to 1. rl_games then scales them by a value that "
+            "only its config holds. Export again with the run's agent.yaml as --config."
         )
     if (model := config.get("params.model.name", default=_MODELS[0])) not in _MODELS:
         raise reading.error(f"its model {model} cannot be rebuilt here. Export it as TorchScript or ONNX.")
@@ -44,7 +44,9 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
 
     wiring, origin = config.find("params.network.rnn")
     if not isinstance(wiring, dict):
-        raise reading.error("has an RNN, but its config has no params.network.rnn. Pass this run's config.")
+        raise reading.error(
+            "has an RNN, whose wiring is params.network.rnn. Pass the run's agent.yaml with --config."
+        )
     reading.facts["RNN wiring"] = str(origin)
     memory, mlp_first = weights.rnn(prefix), not wiring.get("before_mlp")
     norm = weights.first("a2c_network.a_layer_norm", "a2c_network.layer_norm")
@@ -83,10 +85,11 @@ def _head(config: AgentConfig, reading: Reading) -> list[nn.Module]:
         return head
     bound, origin = config.find("params.env.clip_actions")
     if origin is None:
-        reading.notes.append(
-            "The config has no params.env.clip_actions, so actions lie in -1 to 1. "
-            "If the environment's action space is wider, state its bound there."
-        )
+        if config:
+            reading.notes.append(
+                "The config has no params.env.clip_actions, so actions lie in -1 to 1. "
+                "If the environment's action space is wider, state its bound there."
+            )
         bound = 1.0
     elif not 0 < float(bound) < math.inf:
         raise reading.error(

@@ -136,6 +136,9 @@ def _head(
     is_model = config.get(*(f"{table}.class_name" for table in tables if table != "policy"))
     if rows % 2 or settings is None or per_state is False or (is_model and settings is ABSENT):
         return []
+    if weights.has("actor") and weights.has("critic"):  # a whole model of a version without Beta heads
+        reading.facts["state-dependent noise"] = "the checkpoint, which stores no other noise"
+        return [blocks.Mean(rows // 2)]
     raise reading.error(
         f"it stores no action noise, so its {rows} outputs may be actions, means and spreads, or Beta "
         "parameters. Pass the training config (distribution_cfg or state_dependent_std) with --config."

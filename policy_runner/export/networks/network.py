@@ -64,6 +64,7 @@ class Source:
     state_dict: Mapping[str, Tensor]
     facts: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    todo: list[str] = field(default_factory=list)  # what the user must confirm before a robot runs it
 
 
 @contextmanager

@@ -51,6 +51,7 @@ def write_model_files(source: Source, options: ModelOptions, path: Path, origin:
         stacked_input=network.stacked,
         facts=source.facts,
         notes=notes,
+        todo=source.todo,
     )
 
 

@@ -1,5 +1,6 @@
 """One self-contained ONNX file with the opset that was asked for."""
 
+import inspect
 import io
 import re
 import warnings
@@ -8,7 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from policy_runner.core.errors import InputError, one_line
+from policy_runner.core.errors import InputError, InstallError, one_line
 from policy_runner.export.writers.forms import Form
 from policy_runner.export.writers.portable import PortableOperators
 
@@ -43,6 +44,8 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
     if not form.dynamic:
         axes = {}
     example = (torch.ones(1, form.input_size), *(state.zeros() for _, _, state in form.carried))
+    if "dynamo" not in inspect.signature(torch.onnx.export).parameters:
+        raise _no_exporter("it takes no `dynamo` argument")
     data = io.BytesIO()
     try:
         with warnings.catch_warnings(), torch.no_grad():
@@ -59,7 +62,9 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
                 output_names=outputs,
                 dynamic_axes=axes,
             )
-    except RuntimeError as error:
+    except (RuntimeError, ValueError, TypeError, ImportError) as error:
+        if isinstance(error, ImportError) or re.search(r"dynamo|legacy.*export", str(error), re.IGNORECASE):
+            raise _no_exporter(one_line(error)[:160]) from None
         raise InputError(
             f"{origin}: cannot be written as ONNX opset {opset} ({one_line(error)[:240]}). "
             "A higher --opset has more operators."
@@ -74,6 +79,13 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
     form.finish(model.graph)
     onnx.checker.check_model(model)
     return model
+
+
+def _no_exporter(cause: str) -> InstallError:
+    return InstallError(
+        f"torch {torch.__version__} lacks the TorchScript-based ONNX exporter, which low opsets need "
+        f"({cause}). Install one that has it: pip install 'torch>=2.6,<2.14'"
+    )
 
 
 def _store_constants(graph: onnx.GraphProto) -> None:
