@@ -14,7 +14,8 @@ from pathlib import Path
 DRIVER = "libcuda.so.1"
 # CUDA 12 has a folder for each library (nvidia/cublas/lib), CUDA 13 one for all (nvidia/cu13/lib).
 _PIP_FOLDERS = ("nvidia/*/lib", "tensorrt_libs")
-_OPENED_LATER = ("libcudnn.so.9",)  # newer providers open it by name when a model needs it
+# Newer providers open these by name when a model needs them.
+_OPENED_LATER = ("libcudnn.so.9", "libnvrtc.so.{cuda}")
 _DYNAMIC_SECTION, _NEEDED = 6, 1
 
 _loaded: dict[str, ctypes.CDLL] = {}
@@ -25,7 +26,7 @@ def preload(provider_library: Path) -> list[str]:
     needed = [name for name in needed_libraries(provider_library) if name.startswith(("libcu", "libnv"))]
     cuda = next((name.rpartition(".")[2] for name in needed if name.startswith("libcudart.so.")), "")
     # One of them may need another that comes later in the list, so repeat while that helps.
-    waiting = [*needed, *_OPENED_LATER] if needed else []
+    waiting = [*needed, *(name.format(cuda=cuda) for name in _OPENED_LATER)] if needed else []
     while len(failed := [name for name in waiting if not _load(name, _pip_copies(name, cuda))]) < len(
         waiting
     ):

@@ -125,13 +125,14 @@ def test_the_libraries_of_the_providers_own_cuda_are_found_in_pips_folders_and_s
             ),
             build(tmp_path / f"nvidia/{random}/lib/libcurand.so.10", f"int other() {{return {version};}}"),
         ]
+        build(tmp_path / f"nvidia/{runtime}/lib/libnvrtc.so.{version}", "")  # opened by name, never linked
         source = "int cutest(), other(); int provider() {return 100 * cutest() + other();}"
         build(tmp_path / f"provider{version}.so", source, *libraries)
     for version in (12, 13):
         done = python(PRELOAD, tmp_path / f"provider{version}.so", path=tmp_path)
         assert json.loads(done.stdout) == [
             101 * version,
-            [f"libcudart.so.{version}", "libcurand.so.10"],
+            [f"libcudart.so.{version}", "libcurand.so.10", f"libnvrtc.so.{version}"],
             False,
         ]
 
