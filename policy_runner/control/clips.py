@@ -50,7 +50,7 @@ def load_clip(path: Path, clip: ClipFile, contract: Contract, layout: Layout) ->
 def find_clips(path: Path) -> dict[str, Path]:
     """By name: the clip at `path`, or those in the folder `path`."""
     if not path.is_dir() or (path / clip_files.SONIC_FILE).exists():
-        return {path.name if path.is_dir() else path.stem: path}
+        return {(path.name or Path.cwd().name) if path.is_dir() else path.stem: path}
     found: dict[str, Path] = {}
     for entry in sorted(path.glob("[!.]*")):
         if any(entry.glob("*.csv")) if entry.is_dir() else entry.suffix.lower() in (".npz", ".onnx"):

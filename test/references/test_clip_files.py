@@ -1,6 +1,7 @@
 """Clips as people have them on disk."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from support.sonic_clips import (
 
 from policy_runner import Policy
 from policy_runner.bundle.reference_schema import ClipFile
-from policy_runner.control.clips import load_clip
+from policy_runner.control.clips import find_clips, load_clip
 from policy_runner.control.loading import load_engine
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
@@ -226,3 +227,9 @@ def test_a_reference_term_needs_the_section(tmp_path):
     del data["reference"]
     with pytest.raises(InputError, match="Add a `reference` section"):
         Policy.load(write_bundle(tmp_path, data, None))
+
+
+def test_a_clip_given_as_the_current_folder_has_that_folders_name(tmp_path, monkeypatch):
+    write_clip(tmp_path / "bow", clip_arrays())
+    monkeypatch.chdir(tmp_path / "bow")
+    assert list(find_clips(Path())) == ["bow"]

@@ -95,6 +95,25 @@ def test_hands_and_head_are_in_the_frame_of_the_reference_pelvis(tmp_path):
     assert_allclose(obs[899:903], turn("z", 90), atol=1e-5)
 
 
+def test_a_clips_first_frame_keeps_the_signs_of_its_quaternions_after_the_blend(tmp_path):
+    clip = clip_arrays()
+    clip["body_quat"][:, 10] *= -1
+    write_clip(sonic.write_release(tmp_path) / "clips/reach", clip)
+    watched = Watched(tmp_path)
+    watched.request("mode", "teleop")
+    assert_allclose(watched.begin_clip()[899:903], [-1, 0, 0, 0], atol=1e-6)
+
+
+def test_teleop_on_a_clip_without_hands_and_head_says_that_they_stand_still(tmp_path, caplog):
+    write_clip(sonic.write_release(tmp_path) / "clips/reach", clip_arrays())
+    for known in (True, False):
+        watched = Watched(tmp_path)
+        watched.request("mode", "teleop")
+        watched.begin_clip()
+        assert ("keep their standing pose" not in caplog.text) is known
+        (tmp_path / "clips/reach/metadata.txt").unlink(missing_ok=True)
+
+
 def test_without_a_clip_the_reference_stands_facing_as_the_robot_does(tmp_path):
     watched = Watched(sonic.write_release(tmp_path))
     obs = watched.step(g1_state(turn("z", 135)))

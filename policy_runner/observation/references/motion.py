@@ -80,6 +80,9 @@ class Layout:
     def has_smpl(self, table: Array) -> bool:
         return table.shape[1] == self.width
 
+    def has_points(self, table: Array) -> bool:
+        return bool((table[:, self.columns["points"]] != self.standing[:, self.columns["points"]]).any())
+
     def anchor(self, base_quat: Array, joint_pos: Array) -> Array:
         for index, axis in self.chain:
             base_quat = quaternions.multiply(base_quat, quaternions.about(axis, joint_pos[:, index]))

@@ -149,6 +149,11 @@ class Playback:
         now.playing, now.queued, now.finished = True, False, False
         if now.mode != self._choice.mode:
             self._warn(f"'{now.clip}' has no SMPL points: playing it in the mode {now.mode}")
+        if "points" in self.reads[now.mode] and not self.layout.has_points(self.table):
+            self._warn(
+                f"'{now.clip}' does not place the bodies of `reference.points`, so they keep their standing pose. "
+                "In a SONIC folder, that takes body_pos.csv and metadata.txt"
+            )
 
     def _mode_for(self, table: Array) -> str:
         fitting = [

@@ -86,7 +86,8 @@ class Player:
             shown.blend_left -= 1
             done = 1.0 - shown.blend_left / self._blend_ticks
             self._share = done * done * (3.0 - 2.0 * done)
-            if shown.old_window is not None:
+            # Mixing keeps the old quaternions' sign, and the last tick is to be the new frame as it is.
+            if shown.old_window is not None and shown.blend_left:
                 window = self.layout.mix(shown.old_window, window, self._share)
         if not shown.blend_left:
             shown.old_window = shown.old_token = None
