@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import yaml
 from numpy.testing import assert_allclose, assert_array_equal
 from support import sonic
 
@@ -55,7 +56,11 @@ def test_batched_without_the_files_says_how_to_make_them(release):
         SonicAgent(release, batched=True)
 
 
-def test_a_batch_file_that_sums_the_modes_is_run_one_mode_at_a_time(release, caplog):
+@pytest.mark.parametrize("modes_listed", [3, 1, 0])
+def test_a_batch_file_that_sums_the_modes_is_run_one_mode_at_a_time(release, caplog, modes_listed):
+    config = sonic.config()
+    del config["encoder"]["encoder_modes"][modes_listed:]
+    (release / "observation_config.yaml").write_text(yaml.safe_dump(config))
     write_batch_files(release, overwrite=False)
     model = onnx.load(release / "model_encoder.onnx")
     shapes = {node.input[1] for node in model.graph.node if node.op_type == "Reshape"}
@@ -109,6 +114,22 @@ def changed(array, index, value):
 def test_bad_observations_are_refused(release, encoder_obs, decoder_obs, message):
     with pytest.raises(ValueError, match=message):
         SonicAgent(release).act(encoder_obs, decoder_obs)
+
+
+def test_a_mode_with_a_fraction_gives_what_the_graph_gives_and_one_warning(release, caplog):
+    write_batch_files(release, overwrite=False)
+    agent, rows = SonicAgent(release), changed(ENCODER_OBS, (slice(2), 0), [0.4, 1.9])
+    for _ in range(2):
+        assert_array_equal(agent.encode(rows), sonic.run_plain(release / "model_encoder.onnx", rows))
+    assert caplog.text.count("row 0 has 0.4 in slot 0") == 1
+
+
+def test_a_plain_network_takes_any_value_in_the_modes_slot(release):
+    sonic.save_plain_encoder(release / "model_encoder.onnx")
+    write_batch_files(release, overwrite=False)
+    rows = changed(ENCODER_OBS, (slice(2), 0), [-1.3, 7])
+    expected = sonic.run_plain(release / "model_encoder.onnx", rows)
+    assert_allclose(SonicAgent(release).encode(rows), expected, atol=1e-5)
 
 
 def test_the_environment_sets_threads_and_provider(release, monkeypatch):

@@ -15,6 +15,7 @@ from policy_runner import Policy, SonicAgent
 from policy_runner.core.errors import CheckError, InputError
 from policy_runner.export.converted import ModelOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
+from policy_runner.export.sonic import writing
 from policy_runner.export.sonic.weights import write_int8
 from policy_runner.importers.assemble import ContractOptions
 
@@ -91,16 +92,39 @@ def test_a_bundle_can_hold_the_batch_files_too(release, tmp_path):
     assert not SonicAgent(release).batched
 
 
-def test_a_graph_that_mixes_its_rows_gets_no_batch_files(release):
+@pytest.fixture
+def mixes_its_rows(release):
     nodes = [
         make_node("MatMul", ["obs_dict", "w"], ["y"]),
         make_node("ReduceMean", ["y"], ["action"], axes=[0]),
     ]
     weights = {"w": np.ones((994, 29), np.float32)}
     save_model(release / "model_decoder.onnx", nodes, {"obs_dict": [1, 994]}, {"action": [1, 29]}, weights)
+
+
+def test_a_graph_that_would_mix_its_rows_gets_a_loop_over_them(release, mixes_its_rows):
+    report = export_bundle(ExportRequest(release, None, model=BATCH))
+    assert "model_decoder.onnx, so its batch file loops" in report.notes[0]
+    rows = np.random.default_rng(0).normal(size=(5, 994)).astype(np.float32)
+    onnx.checker.check_model(onnx.load(release / "model_decoder_batch.onnx"))
+    session = onnxruntime.InferenceSession(release / "model_decoder_batch.onnx")
+    assert_allclose(session.run(None, {"obs_dict": rows})[0], rows @ np.ones((994, 29)), atol=1e-3)
+
+
+def test_a_batch_file_that_fails_its_check_leaves_neither_file(release, mixes_its_rows, monkeypatch):
+    monkeypatch.setattr(writing, "write_looped_model", lambda *args: writing.write_batch_model(*args))
     with pytest.raises(CheckError, match="cannot be freed"):
         export_bundle(ExportRequest(release, None, model=BATCH))
     assert len(list(release.iterdir())) == 3
+
+
+def test_a_decoder_with_three_input_axes_is_batched_without_a_loop(release):
+    weights, rows = np.split(np.random.default_rng(0).normal(size=(33, 994)).astype(np.float32), [29])
+    nodes = [make_node("MatMul", ["obs", "w"], ["action"])]
+    path = release / "model_decoder.onnx"
+    save_model(path, nodes, {"obs": [1, 1, 994]}, {"action": [1, 1, 29]}, {"w": weights.T})
+    assert "loops" not in str(export_bundle(ExportRequest(release, None, model=BATCH)).notes)
+    assert_allclose(SonicAgent(release, batched=True).decode(rows), rows @ weights.T, atol=1e-3)
 
 
 @needs_int8

@@ -10,6 +10,7 @@ import yaml
 from onnx.helper import make_node
 from support import sonic
 from support.bundles import save_model
+from support.sonic_clips import Watched
 
 from policy_runner import Policy
 from policy_runner.core.errors import InputError
@@ -41,6 +42,23 @@ def test_a_graph_that_no_order_of_the_blocks_explains_is_refused(release):
     reads = [[(4, 584), (587, 647)], *sonic.GRAPHS["sonic_v1_1"][1:]]
     sonic.save_encoder(release / "model_encoder.onnx", reads)
     with pytest.raises(InputError, match=r"mode g1 reads 644:650 \(motion_anchor_orientation_heading\)"):
+        Policy.load(release)
+
+
+def test_an_encoder_without_branches_runs_on_the_configs_layout_and_says_so(release, caplog):
+    sonic.save_plain_encoder(release / "model_encoder.onnx")
+    watched = Watched(release)
+    obs = watched.step()
+    assert "proves no layout" in caplog.text
+    assert obs[4:644].any() and not obs[644:].any()
+    assert np.allclose(
+        watched.decoder[:64], sonic.run_plain(release / "model_encoder.onnx", [obs]), atol=1e-6
+    )
+
+
+def test_v1_1s_config_beside_an_export_of_the_default_checkpoint_is_refused(release):
+    sonic.save_encoder(release / "model_encoder.onnx", sonic.GRAPHS["self_export"])
+    with pytest.raises(InputError, match="sees the full attitude"):
         Policy.load(release)
 
 
@@ -105,6 +123,17 @@ def test_files_known_to_come_from_different_releases_get_a_warning(release, monk
     publish("low_latency", "model_decoder.onnx")
     Policy.load(release)
     assert "model_encoder.onnx is from v1.1, model_decoder.onnx is from low_latency" in caplog.text
+
+
+def test_the_known_v1_1_encoder_with_a_config_for_the_full_attitude_gets_a_warning(
+    release, monkeypatch, caplog
+):
+    digest = hashlib.sha256((release / "model_encoder.onnx").read_bytes()).hexdigest()
+    monkeypatch.setitem(constants()["releases"]["v1.1"], "model_encoder.onnx", digest[:16])
+    path = release / "observation_config.yaml"
+    path.write_text(path.read_text().replace("_heading", ""))  # as wide, and alike to a probe
+    Policy.load(release)
+    assert "model_encoder.onnx is from v1.1, observation_config.yaml is from another" in caplog.text
 
 
 def test_the_published_configs_have_the_hashes_that_we_know(corpus):

@@ -139,6 +139,13 @@ def save_encoder(path, reads, hidden=TINY["encoder"], seed=0):
     save_model(path, g.nodes, {"obs_dict": [1, width]}, {"encoded_tokens": [1, 64]}, g.constants)
 
 
+def save_plain_encoder(path):
+    """One network for all modes, with no quantiser."""
+    g = _Graph(0)
+    g.op("Identity", g.mlp("obs_dict", (1751, 16, 64), gemm=True), name="encoded_tokens")
+    save_model(path, g.nodes, {"obs_dict": [1, 1751]}, {"encoded_tokens": [1, 64]}, g.constants)
+
+
 def save_decoder(path, hidden=TINY["decoder"], seed=1, width=994):
     g = _Graph(seed)
     g.op(

@@ -15,7 +15,6 @@ from policy_runner.importers.sonic.blocks import TOKEN
 from policy_runner.importers.sonic.config import SonicConfig, check_width, read_config, slices
 from policy_runner.importers.sonic.release import CONFIG, DECODER, ENCODER, batch_name, constants, mixed_files
 from policy_runner.inference.runtime import Runtime
-from policy_runner.inference.selector import Selector
 from policy_runner.inference.threads import default_threads
 
 log = logging.getLogger(__name__)
@@ -93,7 +92,7 @@ def open_pair(
     """The encoder, the decoder, the encoder's layout and the token's slots in the decoder's input."""
     config = read_config(folder / CONFIG) if (folder / CONFIG).exists() else None
     encoder, decoder = Network(files[0], runtime, constants()["token_step"]), Network(files[1], runtime)
-    for warning in mixed_files(folder):
+    for warning in mixed_files(folder, config is not None and config.full_attitude):
         log.warning("%s", warning)
     if config is None:
         widths = (encoder.ports.width, encoder.output_size, decoder.ports.width, decoder.output_size)
@@ -102,7 +101,7 @@ def open_pair(
                 "{}: no such file, and the models' widths ({} > {}, {} > {}) are not v1.1's (1751 > 64, 994 > 29). "
                 "Download it from the same release.".format(folder / CONFIG, *widths)
             )
-        _split(encoder, 0, _V1_1_MODES, proven=False)
+        encoder.set_modes(0, _V1_1_MODES)
         return encoder, decoder, {}, slice(0, encoder.output_size)
     check_width(config, config.encoder, files[0], encoder.ports.width)
     check_width(config, config.decoder, files[1], decoder.ports.width)
@@ -112,16 +111,11 @@ def open_pair(
             f"{encoder.output_size} values. Use the config that came with these models."
         )
     layout = _proven_layout(encoder, config)
-    if (slot := mode_slot(config)) is not None and len(config.modes) > 1:
-        _split(encoder, slot, tuple(mode.mode_id for mode in config.modes), proven=bool(layout))
+    if (slot := mode_slot(config)) is not None:
+        listed = [mode.mode_id for mode in config.modes]
+        # A config that lists no choice may still come with a graph that has one.
+        encoder.set_modes(slot, listed if len(listed) > 1 else sorted({*listed, *_V1_1_MODES}))
     return encoder, decoder, layout, slices(config.decoder)[TOKEN]
-
-
-def _split(encoder: Network, slot: int, modes: tuple[int, ...], proven: bool) -> None:
-    model = encoder.model
-    model.split(Selector(encoder.ports.input, slot, modes))
-    if not proven and not model.branches:
-        model.selector = None  # nothing shows that this graph has modes
 
 
 def _proven_layout(encoder: Network, config: SonicConfig) -> dict[str, slice]:

@@ -1,6 +1,8 @@
 """One of SONIC's two models, for rows of shape [N, D]: all at once where a batch file allows, else one by one."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,25 @@ class Network:
         self._step = step
         self.batch: OnnxModel | None = None
         self._one_mode_a_batch = False
+        self._has_modes = False  # a plain network takes any value in that slot
+        self._warned_of_fraction = False
+
+    def set_modes(self, slot: int, modes: Sequence[int]) -> None:
+        """Those of `modes` that the graph runs are split where possible, and mixed in every check of a batch."""
+        selector = Selector(self.ports.input, slot, modes)
+
+        def runs(mode: int) -> bool:
+            feed = {selector.input: np.zeros_like(self._input)}
+            selector.write(feed, mode)
+            try:
+                self.model.evaluate(feed)
+            except InputError:
+                return False
+            return True
+
+        if working := [mode for mode in modes if runs(mode)]:
+            self.model.split(replace(selector, values=working))
+            self._has_modes = bool(self.model.branches) or not runs(max(modes) + 1)
 
     def check_provider(self) -> None:
         if self.model.provider != CPU:
@@ -63,9 +84,8 @@ class Network:
 
     def __call__(self, rows: Rows) -> Rows:
         selector = self.model.selector
-        if selector:
-            _check_modes(rows, selector)
-        if self.batch is None or len(rows) < 2:
+        fractions = selector is not None and self._check_modes(rows, selector)
+        if self.batch is None or len(rows) < 2 or fractions:
             return self._one_by_one(rows)
         if not (selector and self._one_mode_a_batch):
             return self._at_once(rows)
@@ -85,14 +105,25 @@ class Network:
 
     def _at_once(self, rows: Rows) -> Rows:
         assert self.batch is not None
-        (results,) = self.batch.evaluate(dict.fromkeys(self.batch.inputs, rows)).values()
+        feed = {name: rows.reshape(-1, *array.shape[1:]) for name, array in self.batch.inputs.items()}
+        (results,) = self.batch.evaluate(feed).values()
         return results.reshape(len(rows), self.output_size)
 
-
-def _check_modes(rows: Rows, selector: Selector) -> None:
-    """The graph would take -1 for the last mode, and 0.9 for the first."""
-    if len(wrong := np.flatnonzero(~np.isin(rows[:, selector.slot], selector.values))):
-        raise InputError(
-            f"encoder_obs: row {wrong[0]} has {rows[wrong[0], selector.slot]:g} in slot {selector.slot}, which holds "
-            f"the mode's number and is not one-hot. Give one of {list(selector.values)}."
+    def _check_modes(self, rows: Rows, selector: Selector) -> bool:
+        """Whether a row's mode has a fraction, which the graph drops. It would take -1 for the last mode."""
+        modes = rows[:, selector.slot]
+        odd = ~np.isin(modes, selector.values)
+        if not (self._has_modes and odd.any()):
+            return False
+        unknown = ~np.isin(np.trunc(modes), selector.values)
+        row = np.argmax(unknown if unknown.any() else odd)
+        problem = (
+            f"encoder_obs: row {row} has {modes[row]:g} in slot {selector.slot}, which holds the mode's number "
+            f"and is not one-hot. Give one of {list(selector.values)}."
         )
+        if unknown.any():
+            raise InputError(problem)
+        if not self._warned_of_fraction:
+            log.warning("%s The whole graph runs on it, row by row.", problem)
+        self._warned_of_fraction = True
+        return True

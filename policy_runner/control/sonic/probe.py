@@ -23,6 +23,11 @@ def prove_layout(encoder: OnnxModel, config: SonicConfig) -> tuple[SonicConfig, 
     probe = _Probe(encoder, config)
     if probe.fits(config.encoder):
         return config, []
+    if probe.reads_everything(config.encoder):  # the other modes' blocks are zeros, as the config asks
+        return config, [
+            f"{config.path}: {encoder.path.name} reads every block in every mode, unlike a published encoder, "
+            "so it proves no layout. Using the config's."
+        ]
     fitting = [order for order in _one_block_moved(config.encoder) if probe.fits(order)]
     if len(fitting) != 1:
         raise InputError(
@@ -35,12 +40,26 @@ def prove_layout(encoder: OnnxModel, config: SonicConfig) -> tuple[SonicConfig, 
         for name, place in proven.items()
         if place != listed[name]
     )
+    if _single_heading_first(fitting[0]) and not _single_heading_first(config.encoder):
+        raise InputError(
+            f"{config.path}: {encoder.path.name} reads {moves}. That is the layout of a model that sees the full "
+            "attitude, where this config gives only the heading. Use the config that came with this model."
+        )
     warning = f"{config.path}: {encoder.path.name} reads {moves}. Using the layout that the graph proves."
     return replace(config, encoder=fitting[0]), [warning]
 
 
 def mode_slot(config: SonicConfig) -> int | None:
     return next((slices(config.encoder)[block.name].start for block in config.encoder if block.is_mode), None)
+
+
+def _single_heading_first(blocks: Sequence[Block]) -> bool:
+    """Training exports the single frame before the many for the full attitude, and after them for the heading.
+
+    Both kinds are 1751 wide, so only this shows v1.1's config beside an export of the default checkpoint.
+    """
+    sizes = [block.size for block in blocks if block.name.startswith("motion_anchor_orientation_heading")]
+    return len(sizes) == 2 and sizes[0] < sizes[1]
 
 
 def _one_block_moved(blocks: Sequence[Block]) -> Iterator[list[Block]]:
@@ -78,6 +97,10 @@ class _Probe:
         return not any(self._reacts(mode, own, outside=True) for mode, own in read) and all(
             self._reacts(mode, [place]) for mode, own in read for place in own
         )
+
+    def reads_everything(self, blocks: Sequence[Block]) -> bool:
+        places = [slices(blocks)[block.name] for block in blocks if not block.is_mode]
+        return all(self._reacts(mode, [place]) for mode in self._modes for place in places)
 
     def describe(self, blocks: Sequence[Block]) -> str:
         problems = [

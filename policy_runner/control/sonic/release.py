@@ -32,7 +32,7 @@ def open_release(folder: Path) -> Release:
             "Download it from the same release."
         )
     config = read_config(folder / CONFIG)
-    warnings = mixed_files(folder)
+    warnings = mixed_files(folder, config.full_attitude)
     ports = {DECODER: ports_of(OnnxModel(folder / DECODER, Runtime()))}
     check_width(config, config.decoder, folder / DECODER, ports[DECODER].width)
     if config.encoder:

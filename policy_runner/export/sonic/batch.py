@@ -32,11 +32,40 @@ _ONE_HOTS = ("ScatterND", "ScatterElements", "OneHot")
 def write_batch_model(source: OnnxModel, path: Path) -> None:
     """The caller verifies the result."""
     model = onnx.load(source.path, format="protobuf")
-    if source.selector:
+    if source.selector and source.branches:
         _select_by_row(model, source, source.selector)
     _free_reshapes(model.graph)
     drop_unused(model.graph)
     free_batch(model)
+    path.write_bytes(model.SerializeToString())
+
+
+def write_looped_model(source: OnnxModel, path: Path) -> None:
+    """The unchanged graph, once for each row. It is right for any graph, and saves little time."""
+    model = onnx.load(source.path, format="protobuf")
+    graph = model.graph
+    ((rows, row),), ((results, result),) = source.inputs.items(), source.outputs.items()
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [f"row/{name}" if name in (rows, results) else name for name in names]
+
+    def tensor(name: str, shape: Any) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+
+    body = helper.make_graph(
+        graph.node, "row", [tensor(f"row/{rows}", row.shape)], [tensor(f"row/{results}", result.shape)]
+    )
+    nodes = [
+        constant_node("batch/row_shape", [-1, *row.shape]),
+        constant_node("batch/result_shape", [-1, result.size]),
+        helper.make_node("Reshape", [rows, "batch/row_shape"], ["batch/rows"]),
+        helper.make_node("Scan", ["batch/rows"], ["batch/results"], body=body, num_scan_inputs=1),
+        helper.make_node("Reshape", ["batch/results", "batch/result_shape"], [results]),
+    ]
+    refill(graph.node, nodes)
+    refill(graph.input, [tensor(rows, ["batch", row.size])])
+    refill(graph.output, [tensor(results, ["batch", result.size])])
+    del graph.value_info[:]
     path.write_bytes(model.SerializeToString())
 
 

@@ -20,7 +20,7 @@ from policy_runner.control.sonic.release import open_release
 from policy_runner.core.errors import CheckError, InputError
 from policy_runner.core.files import atomic_file
 from policy_runner.export import onnx_file
-from policy_runner.export.sonic.batch import write_batch_model
+from policy_runner.export.sonic.batch import write_batch_model, write_looped_model
 from policy_runner.export.sonic.weights import write_int8
 from policy_runner.export.tracking import copy_clips
 from policy_runner.importers.assemble import ContractOptions
@@ -114,7 +114,7 @@ def write_batch_files(folder: Path, overwrite: bool) -> Written:
             stack.enter_context(atomic_file(folder / batch_name(f.name), overwrite=overwrite)) for f in files
         ]
         for network, path in zip(open_pair(folder, files, Runtime())[:2], paths, strict=True):
-            written.max_error = max(written.max_error, _write_batch_file(network, path))
+            _write_batch_file(network, path, written)
             written.architecture.append(_describe(network.model))
     written.notes.append(
         "The batch files were compared with batch 1, on batches that mix the encoder's modes."
@@ -122,16 +122,24 @@ def write_batch_files(folder: Path, overwrite: bool) -> Written:
     return written
 
 
-def _write_batch_file(network: Network, path: Path) -> float:
-    write_batch_model(network.model, path)
-    try:
-        network.batch = OnnxModel(path, Runtime())
-        error = network.batch_error()
-    except InputError:
-        error = np.inf
-    if not error <= TOLERANCE:
+def _write_batch_file(network: Network, path: Path, written: Written) -> None:
+    for write in (write_batch_model, write_looped_model):
+        try:
+            write(network.model, path)
+            network.batch = OnnxModel(path, Runtime())
+            error = network.batch_error()
+        except InputError:
+            error = np.inf
+        if error <= TOLERANCE:
+            break
+    else:
         raise CheckError(
             f"{network.model.path}: its batch of one cannot be freed: the result differs by {error:.2g}. "
             "SonicAgent runs it row by row."
         )
-    return error
+    written.max_error = max(written.max_error, error)
+    if write is write_looped_model:
+        written.notes.append(
+            f"The batch of one is built into {network.model.path.name}, so its batch file loops over the rows. "
+            "It takes any batch, but saves little time."
+        )

@@ -48,6 +48,12 @@ class SonicConfig:
     modes: list[Mode]
     token_size: int
 
+    @property
+    def full_attitude(self) -> bool:
+        """Whether the encoder sees the reference from the robot's whole attitude, not only its heading."""
+        terms = [term for block in self.encoder for term in block.terms]
+        return any(t["term"] == "reference_orientation" and "heading_only" not in t["params"] for t in terms)
+
 
 def read_config(path: Path) -> SonicConfig:
     file = convert(read_yaml(path), _File, str(path))

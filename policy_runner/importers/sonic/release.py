@@ -27,14 +27,19 @@ def constants() -> dict[str, Any]:
     return read_yaml(DATA_DIR / "sonic.yaml")
 
 
-def mixed_files(folder: Path) -> list[str]:
-    """A warning if the files are known to come from different releases. Their shapes would not show it."""
+def mixed_files(folder: Path, full_attitude: bool = False) -> list[str]:
+    """A warning if the files are known to come from different releases. Their shapes would not show it.
+
+    `full_attitude` is the config's. With it, the one for a user's own exports is as wide as v1.1's.
+    """
     sources = {}
     for file in (ENCODER, DECODER, CONFIG):
         digest = _sha256(folder / file) if (folder / file).is_file() else ""
         for release, prefixes in constants()["releases"].items():
             if digest.startswith(prefixes[file]):
                 sources[file] = release
+    if full_attitude and sources.get(ENCODER) == "v1.1":
+        sources.setdefault(CONFIG, "another, whose orientations are not `_heading`")
     if len(set(sources.values())) < 2:
         return []
     listed = ", ".join(f"{file} is from {release}" for file, release in sources.items())
