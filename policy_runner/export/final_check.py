@@ -11,6 +11,8 @@ from policy_runner.importers.formats import FORMATS
 from policy_runner.importers.tidy import all_terms
 from policy_runner.observation.observer import Observer
 
+DOES_NOT_RUN = " does not run: "  # between the files and the problem, in an error
+
 # Each sensor's terms, for a bundle that cannot be loaded yet.
 _SENSORS = {
     "joint_velocity": ("joint_vel",),
@@ -18,6 +20,10 @@ _SENSORS = {
     "angular_velocity": ("angular_velocity",),
     "linear_velocity": ("linear_velocity",),
 }
+
+
+class WidthError(InputError):
+    """The terms do not fill the model's input."""
 
 
 def sensors_of_terms(data: Data) -> list[str]:
@@ -38,18 +44,12 @@ def check_bundle(folder: Path, model: ConvertedModel, configs: Configs) -> list[
         origins = [config.root.origin for config in configs.deployment] + [
             ours.origin for ours in configs.ours
         ]
-        hints = [
-            FORMATS[config.kind].blind_spot for config in configs.deployment if "the terms give" in str(error)
-        ]
         problem = str(error).removeprefix(f"{folder / 'policy.yaml'}: ")
-        raise InputError(
-            " ".join(
-                [
-                    f"the contract from {', '.join(origins) or 'the options'} does not run: {problem}",
-                    *filter(None, hints),
-                ]
-            )
-        ) from None
+        lead = f"the contract from {', '.join(origins) or 'the options'}{DOES_NOT_RUN}"
+        if "the terms give" not in problem:
+            raise InputError(lead + problem) from None
+        hints = (FORMATS[config.kind].blind_spot for config in configs.deployment)
+        raise WidthError(lead + " ".join([problem, *filter(None, hints)])) from None
     if model.stacked_input:
         for observer in engine.stages[0].observers.values():
             _check_stack(observer, model.stacked_input)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from policy_runner.core.errors import InputError
+from policy_runner.core.yaml_reader import read_yaml
 from policy_runner.export.checkpoints.file_kind import file_kind
 
 _FOLDERS = (".", "checkpoints", "nn", "exported", "exported/policies")
@@ -88,7 +89,17 @@ def _by_content(folder: Path, files: list[Path]) -> Path | None:
                 models.setdefault(file.with_suffix(""), file)
     # With no model among them, the reader says what is wrong with the file.
     candidates = sorted(models.values()) or [file for file in files if file.suffix != ".pkl"]
+    if len(candidates) > 1 and (named := _named_by_rl_sar(folder)) in files:
+        return named
     return _only(folder, candidates) if candidates else None
+
+
+def _named_by_rl_sar(folder: Path) -> Path | None:
+    try:
+        (body,) = read_yaml(folder / "config.yaml").values()
+        return folder / body["model_name"]
+    except (InputError, LookupError, TypeError, ValueError):
+        return None
 
 
 def _only(folder: Path, candidates: list[Path]) -> Path:

@@ -15,7 +15,7 @@ from policy_runner.export.checkpoints.agent_config import is_agent_config
 from policy_runner.export.checkpoints.file_kind import file_kind
 from policy_runner.export.convert import convert_network
 from policy_runner.export.converted import ConvertedModel
-from policy_runner.export.final_check import check_bundle, sensors_of_terms
+from policy_runner.export.final_check import DOES_NOT_RUN, WidthError, check_bundle, sensors_of_terms
 from policy_runner.export.locate import pick_source
 from policy_runner.export.onnx_source import copy_onnx, describe_network
 from policy_runner.export.request import ExportReport, ExportRequest
@@ -23,7 +23,7 @@ from policy_runner.export.sonic import pipeline as sonic
 from policy_runner.export.tracking import copy_clips, prove_anchor
 from policy_runner.importers.assemble import Assembly, assemble
 from policy_runner.importers.discovery import Configs, find_configs
-from policy_runner.importers.onnx_metadata import PROVEN_ANCHOR, metadata_config
+from policy_runner.importers.onnx_metadata import KIND, PROVEN_ANCHOR, metadata_config
 from policy_runner.importers.robot import Robot, load_robot
 from policy_runner.importers.statistics import (
     Statistics,
@@ -111,9 +111,17 @@ def _build(job: _Job) -> ExportReport:
         (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
     elif job.request.search:
         assembly.notes += unread_statistics(job.source)
-    sensors = (
-        sensors_of_terms(assembly.data) if assembly.todo else check_bundle(job.folder, model, job.configs)
-    )
+    sensors = sensors_of_terms(assembly.data)
+    try:
+        if not assembly.todo:
+            sensors = check_bundle(job.folder, model, job.configs)
+    except WidthError as error:
+        # Another file may belong to another model. The model's own metadata can only be incomplete.
+        is_edited = job.configs.ours or job.request.contract.settings
+        if is_edited or [config.kind for config in job.configs.deployment] != [KIND]:
+            raise
+        assembly.data["todo"] = assembly.todo = [str(error).partition(DOES_NOT_RUN)[2]]
+        (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
     return ExportReport(
         bundle=job.request.output or job.folder,
         files=sorted(path.name for path in job.folder.iterdir()),

@@ -1,5 +1,6 @@
 """What every reader of a config format works with: the file's values, checked, and the export's context."""
 
+import difflib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,6 +50,13 @@ class Section:
         if default is _REQUIRED:
             raise self.error(key, "the key is missing. Add it.")
         return default
+
+    def check_spelling(self, *optional: str) -> None:
+        """A misspelt optional key would silently get its default."""
+        others = [str(key) for key in self.data if key not in optional]
+        for key in optional:
+            if key not in self.data and (near := difflib.get_close_matches(key, others, 1, 0.75)):
+                raise self.error(near[0], f"unknown key. Did you mean '{key}'?")
 
     def section(self, path: str, optional: bool = False) -> "Section":
         """The mapping at a dotted path."""

@@ -10,7 +10,9 @@ from policy_runner.importers.robot import Robot
 from policy_runner.importers.terms import history, joint_table, new_term
 
 KIND = "ONNX metadata"
-BLIND_SPOT = "mjlab's metadata does not record history lengths."
+BLIND_SPOT = (
+    "mjlab's metadata does not record history lengths: --set models.0.inputs.obs.history.length=N gives one."
+)
 # These are the stock tasks' config keys. Despite its name, `joint_pos` is relative.
 TERMS = {
     "base_lin_vel": "linear_velocity",

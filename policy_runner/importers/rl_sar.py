@@ -24,6 +24,7 @@ TERMS = {
     "RoboMimic_Deploy/phase": "reference_phase",
 }
 _SCALED = ("lin_vel", "ang_vel", "commands", "dof_pos", "dof_vel")  # each by `<name>_scale`
+_OPTIONAL = ("clip_obs", "wheel_indices", "joint_mapping", "joint_names")
 _BASE_FILE = "base.yaml"
 
 
@@ -80,6 +81,7 @@ def joint_order(config: Config, robot: Robot) -> list[str] | None:
 
 def read(config: Config, context: Context) -> Draft:
     own, base = _sections(config)
+    own.check_spelling(*_OPTIONAL)
     count = len(_holder("default_dof_pos", own, base).get("default_dof_pos", list))
 
     def column(key: str, *fallback: None) -> list[float]:

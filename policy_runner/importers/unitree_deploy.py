@@ -68,6 +68,7 @@ def _by_motor(root: Section, key: str, slots: list[int]) -> list[float]:
 
 
 def _action(name: str, entry: Section, joints: list[str]) -> Data:
+    entry.check_spelling("scale", "offset", "clip", "joint_ids", "joint_names")
     driven = entry.pick("joint_ids", joints)
     return {
         "target": ISAAC_ACTIONS.get(name) or unknown_action(name),
@@ -100,6 +101,7 @@ def _terms(group: Section, joints: list[str], by_frame: bool) -> list[Data]:
         if name in _FLAGS:
             continue
         entry = group.child(name)
+        entry.check_spelling("params", "scale", "clip", "history_length")
         params = entry.child("params", optional=True)
         term = new_term(TERMS, name, params.child("asset_cfg", optional=True).pick("joint_ids", joints))
         if not (by_frame and terms):  # frames take the first term's length

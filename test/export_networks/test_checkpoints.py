@@ -257,3 +257,10 @@ def test_the_filter_of_rllibs_new_stack_goes_into_the_graph(tmp_path):
 def test_an_unknown_rllib_connector_is_refused(tmp_path):
     run = with_connector(editable("rllib_new_mlp_box", tmp_path), FrameStacking, {})
     assert "FrameStacking" in refusal(run, tmp_path)
+
+
+def test_an_rllib_module_copied_alone_asks_for_its_folder(tmp_path):
+    alone = shutil.copy(
+        next(checkpoint("rllib_new_mlp_box").rglob("default_policy/module_state.pkl")), tmp_path / "x.pkl"
+    )
+    assert "whole checkpoint folder" in refusal(alone, tmp_path)

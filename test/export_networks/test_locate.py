@@ -39,6 +39,11 @@ def test_a_deployed_folder_gives_its_one_model(tmp_path):
     assert pick_source(fill(tmp_path, "notes.zip g1.yaml")) == tmp_path / "motion.pt"
 
 
+def test_of_several_models_an_rl_sar_folder_gives_the_one_that_its_config_names(tmp_path):
+    (tmp_path / "config.yaml").write_text("go2/mine: {model_name: walk.onnx}")
+    assert pick_source(fill(tmp_path, "old.onnx walk.onnx")) == tmp_path / "walk.onnx"
+
+
 @pytest.mark.parametrize(
     ("names", "listed"),
     [

@@ -227,3 +227,25 @@ def test_rounded_numbers_agree_and_the_more_exact_one_is_kept(tmp_path):
         InputError, match=r"disagree on joints\.FR_hip_joint\.kp: .*metadata.* 21.0, but .*deploy"
     ):
         with_metadata(run, joint_stiffness=",".join(["21.000"] * 12)).export("go2")
+
+
+def test_a_misspelt_rl_sar_key_does_not_fall_back_on_the_robots(tmp_path):
+    config = sar()
+    (body,) = config.values()
+    body["joint_maping"] = body.pop("joint_mapping")
+    with pytest.raises(InputError, match="Did you mean 'joint_mapping'"):
+        Run(tmp_path, 3, 3, base=SAR_BASE, config=config).export()
+
+
+def test_metadata_that_does_not_fill_the_input_leaves_the_history_to_supply(tmp_path):
+    run = Run(tmp_path, 15, 2)
+    model = onnx.load(run.source)
+    numbers = dict.fromkeys(("joint_stiffness", "joint_damping", "default_joint_pos", "action_scale"), "1,2")
+    names = {"joint_names": "hip,knee", "observation_names": "base_ang_vel,joint_pos"}
+    onnx.helper.set_model_props(model, numbers | names)
+    onnx.save(model, run.source)
+    (need,) = run.export().todo
+    assert "the terms give 5 values" in need and run.contract["todo"] == [need]
+    with pytest.raises(InputError, match="the terms give 10 values"):
+        run.export(settings=["models.0.inputs.obs.history.length=2"])
+    assert run.export(settings=["models.0.inputs.obs.history.length=3"]).complete

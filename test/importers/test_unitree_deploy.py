@@ -103,3 +103,13 @@ def test_without_a_robot_the_numbers_are_kept_and_the_names_are_asked_for(tmp_pa
 def test_a_wrong_value_is_refused_with_its_file_and_key(tmp_path, change, message):
     with pytest.raises(InputError, match=rf"deploy\.yaml.*{message}"):
         Run(tmp_path, 45, 12, deploy=go2_deploy(**change)).export("go2")
+
+
+@pytest.mark.parametrize(
+    ("section", "name"), [("observations", "base_ang_vel"), ("actions", "JointPositionAction")]
+)
+def test_a_misspelt_scale_is_not_taken_for_none(tmp_path, section, name):
+    deploy = go2_deploy()
+    deploy[section][name]["scales"] = deploy[section][name].pop("scale")
+    with pytest.raises(InputError, match=rf"{name}\.scales: unknown key. Did you mean 'scale'"):
+        Run(tmp_path, 45, 12, deploy=deploy).export("go2")

@@ -75,6 +75,10 @@ def _read_policy(data: dict[str, Any], reading: Reading) -> Source:
 def _read_module(data: dict[str, Any], reading: Reading) -> Source:
     weights = Weights(data, reading.path)
     origin = reading.path.with_name("class_and_ctor_args.pkl")
+    if not origin.exists():
+        raise reading.error(
+            f"its settings are in {origin.name}, which is missing. Export the whole checkpoint folder."
+        )
     arguments = load_file(origin)["ctor_args_and_kwargs"][1]
     model = fields(arguments["model_config"])
     _check_model(model, reading)
