@@ -1,9 +1,30 @@
 """Run trained policies on ROS 2 robots."""
 
-from policy_runner.control.policy import Policy
-from policy_runner.control.sonic.agent import SonicAgent
-from policy_runner.core.errors import PolicyRunnerError
-from policy_runner.core.state import JointCommand, RobotState
-from policy_runner.observation.term import ObservationTerm
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from policy_runner.control.policy import Policy
+    from policy_runner.control.sonic.agent import SonicAgent
+    from policy_runner.core.errors import PolicyRunnerError
+    from policy_runner.core.state import JointCommand, RobotState
+    from policy_runner.observation.term import ObservationTerm
 
 __all__ = ["JointCommand", "ObservationTerm", "Policy", "PolicyRunnerError", "RobotState", "SonicAgent"]
+
+# Imported on first use, so that a node has its signal handlers in place before anything slow is loaded.
+_MODULES = {
+    "JointCommand": "core.state",
+    "ObservationTerm": "observation.term",
+    "Policy": "control.policy",
+    "PolicyRunnerError": "core.errors",
+    "RobotState": "core.state",
+    "SonicAgent": "control.sonic.agent",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value

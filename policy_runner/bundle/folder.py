@@ -61,7 +61,7 @@ def load_bundle(path: str | Path) -> Bundle:
 def parse_contract(data: Mapping[str, Any], origin: str) -> Contract:
     """Check plain data against the schema. A contract with anything left to do is refused."""
     version = data.get("format", FORMAT)
-    if version != FORMAT:
+    if isinstance(version, int) and version != FORMAT:
         raise InputError(
             f"{origin}: format: this release reads format {FORMAT}, not {version!r}. "
             "Update policy_runner, or export the policy again."

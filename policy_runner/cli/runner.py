@@ -1,15 +1,19 @@
 """`policy-runner`. Each command imports its heavy dependencies only when it runs."""
 
-import importlib
-import importlib.util
 from typing import NoReturn
 
+from policy_runner.cli.bench import bench
+from policy_runner.cli.dataset import dataset
+from policy_runner.cli.demo import demo
+from policy_runner.cli.doctor import doctor
+from policy_runner.cli.inspect import inspect
+from policy_runner.cli.replay import replay
 from policy_runner.cli.reporting import new_app, run
+from policy_runner.cli.sim import sim
 
 app = new_app(help="Run, check and time trained policies.")
-for _name in ("demo", "inspect", "sim", "bench", "replay", "doctor", "dataset"):
-    if importlib.util.find_spec(f"policy_runner.cli.{_name}"):
-        app.command()(getattr(importlib.import_module(f"policy_runner.cli.{_name}"), _name))
+for _command in (demo, inspect, sim, bench, doctor, replay, dataset):
+    app.command()(_command)
 
 
 def main() -> NoReturn:

@@ -1,5 +1,6 @@
 """A bundle resolved into buffers: observe, infer, act. `Policy` and the Supervisor both tick this."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -43,6 +44,7 @@ class Engine:
         self._chunks = ChunkPlayer(contract.chunk, self.chunk_length)
         self._every_tick = self.chunk_length == 1 and contract.chunk.horizon in (None, 1)
         self.background = False
+        self.quick = False  # running the model twice a tick costs next to nothing
         self.job: InferenceJob | None = None
         self._jobs_started = 0
         self.self_tested = self._run_selftests()
@@ -82,6 +84,12 @@ class Engine:
             action = self._chunk_row(signals.step)
         signals.step += 1
         return None if action is None else self.actions.apply(action, signals.joint_pos, signals.last_action)
+
+    def rehearse(self) -> None:
+        """Run a quick model on its last inputs. Nothing is committed, and the next tick overwrites the result."""
+        if self.quick and self._every_tick and not self.background:
+            with contextlib.suppress(Exception):  # a real tick reports it
+                self._last.model.run()
 
     def receive(self, number: int) -> None:
         """Take the result of a background job. One from before a reset is dropped."""

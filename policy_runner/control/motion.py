@@ -38,16 +38,19 @@ class Motion:
     def complete(self) -> bool:
         return self._now.done >= self._now.ticks
 
-    def begin_ramp(self, position: Array, goal: Array) -> None:
-        """From `position` [J] to `goal`, on the goal's gains. It runs by the clock, never by the result."""
-        start = goal.copy()
-        start[JointCommand.POSITION] = np.where(self._robot.wheels, goal[JointCommand.POSITION], position)
-        seconds = max(self._settings.ramp_time, np.abs(goal - start).max() / self._settings.ramp_speed)
-        self._now = _Progress(start, goal, ticks=max(1, self._ticks(seconds)))
+    def begin_ramp(self, goal: Array) -> None:
+        """To `goal`, on its gains. A ramp runs by the clock, never by the result."""
+        self._now = _Progress(goal=goal, ticks=1)
 
-    def ramp(self) -> Array:
+    def ramp(self, position: Array) -> Array:
+        """The next command. `position` [J] is where the ramp starts, if this is its first tick."""
         now = self._now
-        assert now.start is not None and now.goal is not None
+        assert now.goal is not None
+        if now.start is None:
+            now.start = now.goal.copy()
+            now.start[JointCommand.POSITION, ~self._robot.wheels] = position[~self._robot.wheels]
+            seconds = np.abs(now.goal - now.start).max() / self._settings.ramp_speed
+            now.ticks = max(1, self._ticks(max(self._settings.ramp_time, seconds)))
         now.done += 1
         return now.goal if self.complete else now.start + (now.goal - now.start) * (now.done / now.ticks)
 

@@ -82,7 +82,7 @@ class Needs:
 
 
 class Event(msgspec.Struct, frozen=True):
-    """Something that happened since the last frame. `control.supervisor` lists the kinds."""
+    """Something that happened since the last frame. `control.modes` lists the kinds."""
 
     kind: str
     name: str = ""

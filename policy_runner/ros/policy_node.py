@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from std_srvs.srv import Trigger
 
 from policy_runner.control.engine import Engine
 from policy_runner.control.loading import load_engine
+from policy_runner.control.modes import Reply
 from policy_runner.control.policy_set import load_engines
 from policy_runner.control.settings import Settings
-from policy_runner.control.supervisor import Reply, Supervisor, Tick
+from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event, Frame, JointCommand
 from policy_runner.core.typed import Record
@@ -40,13 +42,15 @@ PARAMETERS: list[type[Record]] = [
     Settings,
     *(f.Parameters for f in FEATURES),
 ]
-_SERVICES = ("stand", "start", "stop", "reset", "lie_down")
+_STARTERS = ("stand", "start")
+_SERVICES = (*_STARTERS, "stop", "reset", "lie_down")
 
 
 class PolicyNode:
     def __init__(self, ros: Any) -> None:
         """`ros` is the rclpy node."""
         self.ros = ros
+        self.created = time.monotonic()
         self.settings = settings = declare(ros, NodeSettings)
         supervisor_settings = declare(ros, Settings)
         self.interface_settings = declare(ros, InterfaceSettings)
@@ -88,8 +92,12 @@ class PolicyNode:
             self.features.append(feature := kind(self, declare(ros, kind.Parameters, kind.writable)))
             if kind.after_tick is not Feature.after_tick:
                 self._listeners.append(feature.after_tick)
-        for name in _SERVICES:
-            self.add_service(name, self._service_for(name))
+        self._starters: list[Any] = []
+        self.waiter.refresh()
+
+    def offer_services(self) -> None:
+        services = {name: self.add_service(name, partial(self._serve, name)) for name in _SERVICES}
+        self._starters = [services[name] for name in _STARTERS]
         self.waiter.refresh()
 
     def subscribe(self, source: Source) -> None:
@@ -100,7 +108,7 @@ class PolicyNode:
                 f"inputs: '{source.topic}' is no valid topic name. Rename it in the bundle."
             ) from None
 
-    def add_service(self, name: str, answer: Callable[[], Reply]) -> None:
+    def add_service(self, name: str, answer: Callable[[], Reply]) -> Any:
         """Offer `~/name` as a Trigger."""
 
         def serve(request: Any, response: Any) -> Any:
@@ -108,7 +116,7 @@ class PolicyNode:
             response.success, response.message = reply.accepted, reply.message
             return response
 
-        self.ros.create_service(Trigger, f"~/{name}", serve)
+        return self.ros.create_service(Trigger, f"~/{name}", serve)
 
     def queue(self, event: Event) -> None:
         """Put an event into the next tick's frame. Safe from any thread."""
@@ -119,6 +127,11 @@ class PolicyNode:
         frame = self._next_frame([event], step=False)
         tick = self.send(frame)
         self.tell_features(frame, tick)
+        if event.kind == "stop":
+            # Services are not served in the order of their calls, and a start from before must not undo it.
+            overtaken = Trigger.Response(success=False, message="a stop came in meanwhile")
+            for service in self._starters:
+                self.waiter.answer_waiting(service, overtaken)
         reply = tick.replies[0]
         return reply if reply.accepted else Reply(False, self._with_seen_names(reply.message))
 
@@ -127,6 +140,12 @@ class PolicyNode:
         events = [self._events.popleft() for _ in range(len(self._events))] if self._events else ()
         frame = self._next_frame(events, step=True)
         return frame, self.send(frame)
+
+    def rehearse(self) -> bool:
+        """Warm the caches for the coming tick, if the policy runs."""
+        if running := self.result.mode == "run":
+            self.supervisor.rehearse(self._next_frame((), step=False))
+        return running
 
     def send(self, frame: Frame) -> Tick:
         started = time.perf_counter()
@@ -177,17 +196,14 @@ class PolicyNode:
             path, settings.threads, settings.provider, allow_fallback=settings.provider_fallback
         )
 
-    def _service_for(self, kind: str) -> Callable[[], Reply]:
-        def answer() -> Reply:
-            if kind in ("stand", "start"):
-                self.watch_graph()
-                self.waiter.drain()
-            reply = self.request(Event(kind))
-            if not reply.accepted:
-                log.warning("%s refused: %s", kind, reply.message)
-            return reply
-
-        return answer
+    def _serve(self, kind: str) -> Reply:
+        if kind in _STARTERS:
+            self.watch_graph()
+        self.waiter.drain()  # a start needs fresh samples, and a stop must forget the commands sent before it
+        reply = self.request(Event(kind))
+        if not reply.accepted:
+            log.warning("%s refused: %s", kind, reply.message)
+        return reply
 
     def _next_frame(self, events: Sequence[Event], step: bool) -> Frame:
         now = self.now()

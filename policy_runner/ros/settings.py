@@ -31,7 +31,7 @@ class NodeSettings(Record, frozen=True):
         doc("Tick on the joint sample nearest to each deadline (fresher), or on the deadline (steadier)."),
     ] = "sample"
     loop: Annotated[
-        Literal["direct", "executor"], doc("`executor` keeps to rclpy's public API, and is slower.")
+        Literal["direct", "executor"], doc("`executor` uses rclpy's plain executor, and is slower.")
     ] = "direct"
     deadline_periods: Annotated[
         float, doc("The DDS deadline offered on the command topic, in periods. 0 is none.", ge=0, le=1000)

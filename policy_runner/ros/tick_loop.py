@@ -10,6 +10,7 @@ from policy_runner.ros.diagnostics import Diagnostics
 from policy_runner.ros.policy_node import PolicyNode
 from policy_runner.ros.schedule import Schedule
 from policy_runner.ros.stop_flag import StopFlag
+from policy_runner.wire.stragglers import Stragglers
 
 log = logging.getLogger(__name__)
 
@@ -17,10 +18,12 @@ _GRAPH_SECONDS = 0.25
 _REMINDER_SECONDS = 3.0
 # Signals are noticed between waits, so none is longer than this.
 _LONGEST_WAIT = 0.05
-# Time for DDS to discover a rival or a latched emergency stop, before autostart acts.
+# Time for DDS to discover a rival or a latched emergency stop, before anything may start.
 _DISCOVERY_SECONDS = 1.0
-# How long a tick waits for the IMU message that belongs to its joint sample.
-_COMPANION_SECONDS = 0.002
+# On sim time, how long a tick waits on the wall clock for samples that a simulator sends after its clock.
+_SIM_PATIENCE_SECONDS = 0.25
+_PAUSED_SECONDS = 1.0
+_NO_CLOCK = "use_sim_time is set, but no /clock has come: no steps until it does"
 
 
 class TickLoop:
@@ -35,16 +38,19 @@ class TickLoop:
         self._samples_per_tick = 1.0
         self._samples = 0
         self._work = 0.0
+        self._lead = 0.0  # how long it takes from the timeout until we are ready for the sample
         self._sim_now = 0.0
         self._sim_changed = self._reminded = self._next_graph = time.monotonic()
         self._next_diagnostics = time.monotonic() + 1.0
-        self._autostart_at = time.monotonic() + _DISCOVERY_SECONDS if node.settings.autostart else None
+        # An estimator's odometry has a phase of its own, which only a simulator can be expected to keep.
+        self._stragglers = Stragglers(node.inputs.arrivals if node.sim_time else node.inputs.body.arrivals)
 
     def run(self) -> None:
         node = self._node
         realtime.prioritise(node.settings.realtime)
         gc.collect()
         gc.freeze()  # a full collection then skips all that loading made, and stays far below a period
+        self._look_around()
         engine = node.supervisor.engine
         log.info(
             "ready: %s at %g Hz on %s, threads: %d%s",
@@ -60,18 +66,40 @@ class TickLoop:
             turn()
             self._chores()
 
+    def _look_around(self) -> None:
+        """Learn who else is on the graph, and only then take requests."""
+        node = self._node
+        node.request(Event("block", "discovery", "the node is still starting"))
+        if node.sim_time:
+            node.request(Event("block", "clock", _NO_CLOCK))
+        while True:
+            node.watch_graph()
+            node.waiter.idle(_LONGEST_WAIT)
+            if self._stop.raised or time.monotonic() > node.created + _DISCOVERY_SECONDS:
+                break
+        node.request(Event("block", "discovery"))
+        if node.settings.autostart:
+            node.request(Event("autostart"))
+        node.offer_services()
+
     def _turn_on_wall_time(self) -> None:
         schedule, waiter = self._schedule, self._node.waiter
-        opens = schedule.opens
-        waiter.idle(min(opens - time.monotonic(), _LONGEST_WAIT))
-        if time.monotonic() < opens:
+        wake = schedule.opens - self._lead
+        waiter.idle(min(wake - time.monotonic(), _LONGEST_WAIT))
+        if time.monotonic() < wake:
             return
         waiter.drain()
+        if self._on_samples and self._node.rehearse():
+            waiter.drain()
+        self._lead += 0.1 * (min(time.monotonic() - wake, self._period / 20) - self._lead)
+        if slow := schedule.resolution > self._period / 8:
+            self._stragglers.begin_round()
         left = schedule.closes - time.monotonic()
         on_sample = self._on_samples and left > 0 and waiter.await_message(self._joints, left)
-        if on_sample and schedule.resolution > self._period / 4:
-            self._await_companion()
-        self._tick(on_sample)
+        sampled = time.monotonic()
+        if on_sample and slow:
+            self._await_stragglers(self._period / 4)
+        self._tick(sampled, on_sample)
         if self._on_samples:
             count, self._samples = self._joints.received - self._samples, self._joints.received
             self._samples_per_tick += 0.1 * (count - self._samples_per_tick)
@@ -82,9 +110,13 @@ class TickLoop:
         node.waiter.idle(_LONGEST_WAIT)
         now, before = node.now(), self._sim_now
         if now == before:
-            node.waiter.drain()
+            # Samples that come just ahead of their clock stay queued, or they would seem a step old.
+            if time.monotonic() - self._sim_changed > _PAUSED_SECONDS:
+                node.waiter.drain()
             return
         self._sim_now, self._sim_changed = now, time.monotonic()
+        if not before:
+            node.request(Event("block", "clock"))
         if now < before or not before:
             schedule.restart(now)
         else:
@@ -92,20 +124,24 @@ class TickLoop:
         if now < schedule.opens:
             return
         node.waiter.drain()
-        # A simulator may send its clock ahead of the samples of that instant.
-        if self._on_samples and node.inputs.body.stamp() * 1e-9 < now - self._period / 4:
-            node.waiter.await_message(self._joints, self._period / 2)
-        self._await_companion()
-        self._tick(on_sample=False)
+        if self._on_samples:
+            self._await_stragglers(_SIM_PATIENCE_SECONDS)
+        self._tick(now, on_sample=False)
+        self._stragglers.begin_round()
 
-    def _await_companion(self) -> None:
-        if source := self._node.inputs.body.lagging(self._period):
-            self._node.waiter.await_message(source, _COMPANION_SECONDS)
+    def _await_stragglers(self, seconds: float) -> None:
+        node, started, end = self._node, self._node.now(), time.monotonic() + seconds
+        while source := self._stragglers.awaited():
+            if time.monotonic() > end or abs(node.now() - started) > self._period / 4:
+                return self._stragglers.give_up()
+            if not node.waiter.await_message(source, 0.001):
+                node.waiter.idle(0.0)  # a stop does not wait, and neither does a free-running clock
 
-    def _tick(self, on_sample: bool) -> None:
+    def _tick(self, due: float, on_sample: bool) -> None:
+        """`due` is when the tick could have begun, had it not waited for stragglers."""
         node, diagnostics = self._node, self._diagnostics
         woke, now = time.perf_counter(), node.now()
-        if missed := self._schedule.ticked(now, self._work, on_sample):
+        if missed := self._schedule.ticked(due, self._work, on_sample):
             node.queue(Event("overrun", value=missed))
         frame, tick = node.step()
         diagnostics.latencies.append(time.perf_counter() - woke)
@@ -115,8 +151,8 @@ class TickLoop:
         if tick.mode != "passive":
             diagnostics.missed += missed
         elif on_sample:  # nothing is being commanded, so the grid may jump to the sensors' phase
-            self._schedule.restart(now)
-            self._schedule.ticked(now, 0.0, on_sample)
+            self._schedule.restart(due)
+            self._schedule.ticked(due, 0.0, on_sample)
         node.tell_features(frame, tick)
 
     def _chores(self) -> None:
@@ -124,9 +160,6 @@ class TickLoop:
         if wall >= self._next_graph:
             self._next_graph = wall + _GRAPH_SECONDS
             self._node.watch_graph()
-            if self._autostart_at is not None and wall >= self._autostart_at:
-                self._autostart_at = None
-                self._node.request(Event("autostart"))
         elif wall >= self._next_diagnostics:
             self._next_diagnostics = max(self._next_diagnostics + 1.0, wall + 0.5)
             if self._node.sim_time:
@@ -136,8 +169,8 @@ class TickLoop:
     def _check_clock(self, wall: float) -> None:
         problem = ""
         if not self._sim_now:
-            problem = "use_sim_time is set, but no /clock has come: no steps until it does"
-        elif wall - self._sim_changed > 1.0:
+            problem = _NO_CLOCK
+        elif wall - self._sim_changed > _PAUSED_SECONDS:
             problem = f"sim time is paused at {self._sim_now:.3f} s: no steps until /clock advances"
         self._diagnostics.clock_problem = problem
         if problem and wall - self._reminded >= _REMINDER_SECONDS - 1.0:

@@ -22,7 +22,7 @@ _MOST_SPINS = 16
 
 
 class ExecutorWaiter:
-    """The plain way, on public API alone."""
+    """The plain way: an executor serves everything."""
 
     name = "executor"
 
@@ -31,6 +31,7 @@ class ExecutorWaiter:
         self._clock = clock
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
+        self._spinning = False
         self._group: Any = None
         self._sensors: dict[Source, Any] = {}
 
@@ -52,7 +53,12 @@ class ExecutorWaiter:
 
     def idle(self, timeout: float) -> None:
         """Serve callbacks. Returns after some were served, or after `timeout` seconds."""
-        self._executor.spin_once(timeout_sec=max(timeout, 0.0))
+        if not self._spinning:  # a service that drains must not spin the executor that called it
+            self._spinning = True
+            try:
+                self._executor.spin_once(timeout_sec=max(timeout, 0.0))
+            finally:
+                self._spinning = False
 
     def drain(self) -> None:
         """Push all waiting sensor messages into their sources."""
@@ -72,6 +78,14 @@ class ExecutorWaiter:
             self.idle(left)
         self.drain()
         return source.received > before
+
+    def answer_waiting(self, service: Any, response: Any) -> None:
+        """Give `response` to every call that waits on `service`, without running its callback.
+
+        The public API has no way to, so both waiters take the calls as the executor does.
+        """
+        while (call := service.handle.service_take_request(service.srv_type.Request)) and call[0] is not None:
+            service.send_response(response, call[1])
 
 
 class _NeverExecuted(CallbackGroup):

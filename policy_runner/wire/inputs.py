@@ -10,6 +10,7 @@ from policy_runner.wire import messages, sources
 from policy_runner.wire.joint_states import JointStates
 from policy_runner.wire.messages import Floats
 from policy_runner.wire.sources import CommandSource, Newest, Source
+from policy_runner.wire.stragglers import Arrivals
 
 # Stamp in ns, positions and velocities [2, J], joint ages, orientation, angular velocity, IMU age.
 BodyReading = tuple[int, Array, Sequence[float], Floats | None, Floats | None, float]
@@ -26,11 +27,7 @@ class Body(Protocol):
 
     def read(self, now: float) -> BodyReading: ...
 
-    def stamp(self) -> int:
-        """Of the newest joint sample, in ns; 0 if it has none."""
-
-    def lagging(self, period: float) -> Source | None:
-        """A source whose message for the newest joint sample is probably just behind it."""
+    def arrivals(self) -> Arrivals: ...
 
 
 class StandardBody:
@@ -44,12 +41,8 @@ class StandardBody:
         orientation, angular_velocity, _ = self._imu.value() or (None, None, None)
         return (*self._joints.read(now), orientation, angular_velocity, now - self._imu.time)
 
-    def stamp(self) -> int:
-        return self._joints.stamp()
-
-    def lagging(self, period: float) -> Source | None:
-        behind = (self._joints.stamp() - self._imu.stamp()) * 1e-9
-        return self._imu if self._imu.received and period / 4 < behind < 2 * period else None
+    def arrivals(self) -> Arrivals:
+        return [(self._imu, self._imu.received), *self._joints.arrivals()]
 
 
 class Inputs:
@@ -95,6 +88,10 @@ class Inputs:
             events=events,
             step=step,
         )
+
+    def arrivals(self) -> Arrivals:
+        """Those of the body, and of the other sensors."""
+        return [*((source, source.received) for source in (self._odom, *self._extras)), *self.body.arrivals()]
 
     def restart_time(self, now: float) -> None:
         for source in self.sources:

@@ -9,6 +9,7 @@ from policy_runner.core.state import Array
 from policy_runner.wire.cdr import MalformedError, read_stamp
 from policy_runner.wire.messages import JOINT_STATE, JointStateLayout
 from policy_runner.wire.sources import ZERO_STAMP, Source
+from policy_runner.wire.stragglers import Arrivals
 
 # Bounds on what a publisher that keeps changing its names can make us remember.
 _MAX_LAYOUTS = 8
@@ -22,6 +23,7 @@ class _Part:
     def __init__(self) -> None:
         self.stamp = ZERO_STAMP
         self.time = -math.inf
+        self.count = 0
 
 
 class _Route:
@@ -91,6 +93,7 @@ class JointStates(Source):
         if stamp != part.stamp or stamp == ZERO_STAMP:  # a repeated stamp is a frozen driver
             part.stamp = stamp
             self.time = part.time = now
+        part.count += 1
         self._pending.pop(part, None)
         self._pending[part] = route, data
 
@@ -99,9 +102,8 @@ class JointStates(Source):
         self._merge()
         return self._stamp, self._values, [now - time for time in self._times]
 
-    def stamp(self) -> int:
-        self._merge()
-        return self._stamp
+    def arrivals(self) -> Arrivals:
+        return [(self, part.count) for part in self._parts.values()]
 
     def restart_time(self, now: float) -> None:
         super().restart_time(now)

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
-from policy_runner.control.supervisor import MOVING, Reply, Supervisor
+from policy_runner.control.modes import MOVING, Reply
+from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Event
 from policy_runner.core.typed import NonNegative, Record, doc

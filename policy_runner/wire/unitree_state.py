@@ -12,6 +12,7 @@ from policy_runner.wire.cdr import MalformedError
 from policy_runner.wire.inputs import BodyReading
 from policy_runner.wire.messages import Floats
 from policy_runner.wire.sources import Source
+from policy_runner.wire.stragglers import Arrivals
 from policy_runner.wire.unitree_layout import check_size
 from policy_runner.wire.unitree_motors import Motors
 
@@ -88,8 +89,8 @@ class LowState(Source):
         """`tick`, taken as milliseconds. Nothing that moves the robot depends on that unit."""
         return int.from_bytes(self._tick, "little") * 10**6
 
-    def lagging(self, period: float) -> Source | None:
-        return None
+    def arrivals(self) -> Arrivals:
+        return [(self, self.received)]
 
     @property
     def connected(self) -> bool:

@@ -114,6 +114,10 @@ def test_damping_holds_the_last_believable_position_of_each_joint(bundle):
     assert robot.tick(joint_pos=[0.1, NAN, NAN]).command.position.tolist() == [0.1, 0.5, 0.7]
 
 
+def test_damping_does_not_hold_an_encoder_glitch(bundle):
+    assert operator(bundle).run().tick(joint_pos=[50, 2.5, 0]).command.position.tolist() == [0.1, 2.5, 0]
+
+
 def test_wheels_may_spin_fast_and_far(tmp_path):
     legs, wheel = (
         {"joints": ["hip", "knee"], "target": "position"},

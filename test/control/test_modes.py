@@ -140,6 +140,36 @@ def test_autostart_waits_for_the_inputs_and_acts_once(walker):
     assert robot.tick().mode == "passive"
 
 
+@pytest.mark.parametrize("before", [["stop"], [Event("estop", value=1), Event("estop", value=0)]])
+def test_autostart_never_overrides_an_earlier_stop(walker, before):
+    assert Operator(walker).tick(*before, "autostart").mode == "passive"
+
+
+@pytest.mark.parametrize(
+    ("mode", "events"),
+    [
+        ("damp", ["stop"]),
+        ("damp", [Event("estop", value=1), Event("estop", value=0), "reset"]),
+        ("run", ["stand"]),
+    ],
+)
+def test_no_command_outlives_a_stop_a_reset_or_a_stand(walker, mode, events):
+    robot = Operator(walker, command_timeout=0).run()
+    robot.tick(*(["stop"] if mode == "damp" else []))
+    robot.tick(command=(0.6, 0, 0), command_age=0.0)
+    robot.tick(*events)
+    assert positions(robot.until("run", "start"))[-1].tolist() == bare_targets(walker, [None])[0]
+
+
+def test_a_ramp_starts_where_the_joints_are_on_its_first_tick(tmp_path):
+    robot = Operator(
+        write_walker(tmp_path, actions=[{"target": "position", "scale": 100}]), ramp_time=2.0
+    ).run()
+    robot.tick("stand", step=False, joint_pos=[-1, -1, -1])
+    robot.tick("stand", step=False, joint_pos=[-1, -1, -1])
+    assert robot.tick(joint_pos=[1, 1, 1]).command.position == pytest.approx([1, 1, 1], abs=0.02)
+
+
 def test_lying_down_needs_a_pose_and_ends_in_damping(walker, tmp_path):
     assert "no lying pose" in Operator(walker).run().tick("lie_down").replies[0].message
     data = contract()

@@ -1,6 +1,7 @@
 """The faults that arrive over DDS, on one node that reads every kind of input."""
 
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -136,8 +137,7 @@ def test_the_emergency_stop_damps_without_waiting_for_a_tick(rig, ros, qos):
     publisher.publish(Bool(data=True))
     rig.wait(lambda: "estop" in rig.fault and not any(rig.gains[-1].data[:3]))
     assert not rig.call("reset").success
-    publisher.publish(Bool(data=False))
-    rig.wait(lambda: rig.call("reset").success)
+    rig.wait(lambda: rig.call("reset").success, lambda: publisher.publish(Bool(data=False)))
     rig.node.destroy_publisher(publisher)
 
 
@@ -150,3 +150,29 @@ def test_paused_time_makes_no_steps_and_a_jump_back_resets_the_state(rig):
     rig.time_ns = 10**8
     assert [rig.step().position for _ in range(3)] == fresh
     rig.wait(lambda: "time jumped back" in rig.log)
+
+
+def test_a_start_that_was_waiting_does_not_undo_a_stop(rig):
+    rig.run()
+    start, stop = (rig.client(f"policy_runner/{name}") for name in ("start", "stop"))
+    rig.child.process.send_signal(signal.SIGSTOP)
+    calls = [client.call_async(client.srv_type.Request()) for client in (start, start, start, stop)]
+    rig.child.process.send_signal(signal.SIGCONT)
+    rig.wait(lambda: all(call.done() for call in calls))
+    rig.step()
+    rig.spin(0.05)
+    assert rig.mode == "damp"
+
+
+def test_one_buttons_false_does_not_release_another(rig, ros):
+    from std_msgs.msg import Bool
+
+    rig.run()
+    pressed, other = (rig.publisher(Bool, "estop") for _ in range(2))
+    pressed.publish(Bool(data=True))
+    rig.wait(lambda: "estop" in rig.fault)
+    rig.wait(lambda: "estop stays engaged" in rig.log, lambda: other.publish(Bool(data=False)))
+    assert not rig.call("reset").success
+    rig.node.destroy_publisher(other)
+    rig.wait(lambda: rig.call("reset").success, lambda: pressed.publish(Bool(data=False)))
+    rig.node.destroy_publisher(pressed)

@@ -54,6 +54,22 @@ def test_joints_sent_in_parts_are_merged(rig, ros, walker):
     assert_follows_policy(rig, ros, walker, parts)
 
 
+def test_samples_that_follow_their_clock_are_waited_for(rig, ros, walker):
+    rig.stand()
+    for _ in range(60):  # long enough to be known as regular, whatever came before
+        rig.step()
+    rig.call("start")
+    state, count = next(random_states(1)), len(rig.targets)
+    rig.time_ns += ros.PERIOD_NS
+    rig.publish_clock()
+    rig.spin(0.01)
+    rig.sense(rig.time_ns, imu=None, joint_states=joints(ros, state, [0, 1, 2]))
+    rig.spin(0.01)
+    rig.sense(rig.time_ns, imu=ros.imu(state.orientation_xyzw, state.angular_velocity), joint_states=None)
+    rig.wait(lambda: len(rig.targets) > count)
+    assert list(rig.targets[-1].position) == Policy.load(walker).step(state).position.tolist()
+
+
 @pytest.mark.parametrize("stamped", [False, True])
 def test_cmd_vel_is_heard_in_either_type(rig, ros, walker, stamped):
     from geometry_msgs.msg import Twist, TwistStamped

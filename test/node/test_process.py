@@ -37,6 +37,15 @@ def test_a_signal_ends_in_damping_and_exit_code_0(ros, walker, tmp_path, number,
         assert_last_word_is_damping(rig)
 
 
+def test_a_latched_emergency_stop_is_known_before_the_first_request(ros, walker, tmp_path):
+    from std_msgs.msg import Bool
+
+    with ros.open_graph(tmp_path) as graph:
+        graph.node.create_publisher(Bool, "estop", ros.LATCHED).publish(Bool(data=True))
+        graph.start("policy_node", policy=walker)
+        assert "emergency stop" in graph.call_service("policy_runner/start").message
+
+
 BROKEN_SUPERVISOR = """
 from policy_runner.control.supervisor import Supervisor
 tick = Supervisor.tick
@@ -82,7 +91,7 @@ def test_while_waiting_it_says_what_is_missing_and_who_offers_what(ros, walker, 
         assert "nobody publishes it" in rig.log
         rig.wait(lambda: "Knee" in rig.call("start").message, rig.sense)
         reply = rig.call("start")
-        assert not reply.success
+        assert not reply.success and "no /clock" in reply.message
         assert "missing joints knee, ankle" in reply.message and "joints seen: hip, Knee" in reply.message
         rig.node.create_publisher(ros.Imu, "imu", ros.BEST_EFFORT)
         rig.wait(lambda: "/test_robot offers sensor_msgs/msg/Imu, best_effort, volatile" in rig.log)

@@ -104,11 +104,14 @@ class Graph:
             self._publishers[topic] = self.publisher(type(message), topic)
         self._publishers[topic].publish(message)
 
-    def call_service(self, name, kind=Trigger, request=None):
+    def client(self, name, kind=Trigger):
         if name not in self._clients:
             self._clients[name] = self.node.create_client(kind, name)
             self.wait(self._clients[name].service_is_ready)
-        future = self._clients[name].call_async(request or kind.Request())
+        return self._clients[name]
+
+    def call_service(self, name, kind=Trigger, request=None):
+        future = self.client(name, kind).call_async(request or kind.Request())
         self.wait(future.done)
         return future.result()
 

@@ -11,6 +11,7 @@ from policy_runner.wire import messages
 from policy_runner.wire.cdr import Writer
 from policy_runner.wire.inputs import Inputs
 from policy_runner.wire.outputs import JointTargets
+from policy_runner.wire.stragglers import Stragglers
 
 
 def joint_state(names, position, velocity, effort=(), stamp=0):
@@ -114,3 +115,21 @@ def test_a_pushed_stick_wins_over_cmd_vel_until_it_is_let_go(inputs):
     inputs.command.set((0, 0, 0), 1.05)
     inputs.command.push(autonomy, 1.06)
     assert inputs.frame(1.07).command == (1.0, 0, 0)
+
+
+def test_only_a_source_that_sends_once_a_round_is_waited_for(inputs):
+    joints, imu = inputs.sources[:2]
+    legs, foot = joint_state(JOINTS[:2], [0, 0], [0, 0]), joint_state(JOINTS[2:], [0], [0])
+    stragglers = Stragglers(inputs.arrivals)
+
+    def round_of(*pushes):
+        stragglers.begin_round()
+        for source, data in pushes:
+            source.push(data, 0.0)
+        return stragglers.awaited()
+
+    for number in range(6):
+        assert round_of((joints, legs), (joints, foot), *[(imu, b"")] * (number % 2)) is None
+    assert round_of((joints, legs)) is joints
+    stragglers.give_up()
+    assert stragglers.awaited() is None

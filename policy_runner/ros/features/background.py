@@ -11,6 +11,7 @@ from policy_runner.control.engine import Engine
 from policy_runner.control.loading import time_inference
 from policy_runner.control.supervisor import Tick
 from policy_runner.core.state import Event, Frame
+from policy_runner.inference.threads import time_at_cadence
 from policy_runner.ros.feature import Feature
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class BackgroundInference(Feature):
 def choose_thread(name: str, engine: Engine, background: bool | str) -> None:
     """Decide where a policy's model runs, and warn if it cannot keep the rate."""
     seconds = statistics.median(time_inference(engine, 0.0))
+    engine.quick = min(time_at_cadence(engine.stages[-1].model.run, 0.0, 3)) < engine.period / 100
     slow = engine.chunk_length > 1 and seconds > engine.period / 2
     engine.background = slow if background == "auto" else bool(background)
     if engine.background:

@@ -4,7 +4,8 @@ import logging
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
-from policy_runner.control.supervisor import MOVING, Tick
+from policy_runner.control.modes import MOVING
+from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InstallError
 from policy_runner.core.state import Event, Frame
 from policy_runner.core.typed import Record, doc

@@ -5,7 +5,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Any
 
-from policy_runner.control.supervisor import MOVING
+from policy_runner.control.modes import MOVING
 from policy_runner.ros import topics
 from policy_runner.ros.feature import Feature, Status
 from policy_runner.wire.sources import Source
@@ -23,6 +23,7 @@ class InputWatch(Feature):
     def __init__(self, node: "PolicyNode", parameters: Any) -> None:
         self._node = node
         self._counted = self._reminded = time.monotonic()
+        self._warned: set[Source] = set()
         self._counts: dict[Source, tuple[int, int]] = {}
 
     def watch_graph(self) -> None:
@@ -34,6 +35,11 @@ class InputWatch(Feature):
                     source.type = min(usable)
                     self._node.subscribe(source)
                     log.info("%s: listening for %s", source.topic, source.type)
+                if (unheard := offered - {source.type}) and source not in self._warned:
+                    self._warned.add(source)
+                    log.warning(
+                        "%s: its %s goes unheard: publish only %s", source.topic, min(unheard), source.type
+                    )
 
     def statuses(self) -> list[Status]:
         now = time.monotonic()

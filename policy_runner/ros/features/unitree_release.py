@@ -7,7 +7,7 @@ import secrets
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
-from policy_runner.control.supervisor import Reply
+from policy_runner.control.modes import Reply
 from policy_runner.core.errors import InstallError
 from policy_runner.core.state import Event
 from policy_runner.core.typed import Record, doc
