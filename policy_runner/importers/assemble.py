@@ -135,9 +135,13 @@ def _check_rate(ours: Section, rate: float | None) -> None:
 
 def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Data:
     """Lay the drafts over a contract in which everything is open."""
+    network = context.network
+    sizes = {name: f"its {width} values" for name, width in network.inputs.items()}
+    if network.history:
+        frame = network.inputs[network.main_input] // network.history["length"]
+        sizes[network.main_input] = f"the {frame} values of one frame"
     inputs = {
-        name: {"terms": Unknown(f"the terms that make up its {width} values, in order.")}
-        for name, width in context.network.inputs.items()
+        name: {"terms": Unknown(f"the terms that make up {size}, in order.")} for name, size in sizes.items()
     }
     blank: Data = {
         "format": FORMAT,
@@ -148,8 +152,8 @@ def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Da
         "models": [{"file": MODEL_FILE, "inputs": inputs}],
         "actions": Unknown("what the model's output drives, such as [{target: position, scale: 0.25}]."),
     }
-    if len(context.network.outputs) > 1 and "actions" not in context.network.outputs:
-        blank["action_output"] = Unknown(f"which of {', '.join(context.network.outputs)} is the action.")
+    if len(network.outputs) > 1 and "actions" not in network.outputs:
+        blank["action_output"] = Unknown(f"which of {', '.join(network.outputs)} is the action.")
     for draft in drafts:
         result.todo += draft.todo
         result.notes += draft.notes

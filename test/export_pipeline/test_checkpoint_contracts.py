@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.bundles import FRAME_WIDTH, JOINTS, contract, random_states
+from support.environment import ROOT
 from support.exporting import GO2_MODEL_ORDER, Run, go2_deploy
 
 from policy_runner import Policy
@@ -98,3 +99,10 @@ def test_rl_games_without_its_config_gives_the_model_and_a_bundle_that_asks_for_
         Policy.load(run.bundle)
     run.write("params/agent.yaml", {"params": {"network": {}, "env": {"clip_actions": 2}}})
     assert run.export(**options).complete
+
+
+def test_a_network_with_its_own_history_asks_for_the_terms_of_one_frame(tmp_path):
+    run = Run(tmp_path, 1, 1)
+    run.source = shutil.copy(ROOT / "test/export_networks/data/go2_cts/model_5.pt", run.folder / "model_5.pt")
+    todo = run.export(model=ModelOptions(activation="elu")).todo
+    assert any("the 45 values of one frame" in need for need in todo)
