@@ -56,12 +56,12 @@ def test_no_command_is_ever_non_finite_or_out_of_mode(walker, dancer, guarded):
     fresh, modes_seen = copy.deepcopy(supervisor.save_state()), set()
 
     class Machine(RuleBasedStateMachine):
-        @initialize(running=st.booleans())
-        def begin(self, running):
+        @initialize(request=st.sampled_from(["start", "stand", None]))
+        def begin(self, request):
             supervisor.restore_state(copy.deepcopy(fresh))
             self.time, self.mode, self.fault = 0.0, "passive", ""
-            if running:
-                self.tick([Event("start")])
+            if request:
+                self.tick([Event(request)])
                 self.healthy(4)
 
         @rule(count=st.integers(1, 4))
