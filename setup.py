@@ -36,11 +36,13 @@ setup(
     install_requires=[
         "numpy>=1.21",
         "onnx>=1.14",
+        "lz4",
         "mcap>=1.1",
         "msgspec>=0.18",
         "PyYAML>=5.4",
         "rich>=13",
         "typer>=0.12",
+        "zstandard",
     ],
     extras_require={
         # The two runtimes overwrite each other, and Jetson has a build of its own.
@@ -49,7 +51,7 @@ setup(
         "ros": [f"ros-{name}; {HAS_ROS_WHEELS}" for name in ROS_WHEELS],
         "ros-jazzy": [f"ros-jazzy-{name}; {HAS_ROS_WHEELS}" for name in ROS_WHEELS],
         "sim": ["mujoco>=3.2", "imageio[ffmpeg]>=2.28"],
-        "bags": ["rosbags>=0.10", "matplotlib>=3.5"],
+        "bags": ["rosbags>=0.10"],
         "export": ["torch>=2.6"],
         "dataset": ["h5py>=3.6", "rosbags>=0.10"],
     },

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 
@@ -84,12 +85,14 @@ def describe(supervisor: Supervisor, time_offset_ns: int = 0) -> Header:
 def bundle_hash(bundle: Bundle) -> str:
     """Comments in `policy.yaml` and the folder's name do not change it."""
     digest = hashlib.sha256(msgspec.msgpack.encode(bundle.contract))
-    for model in bundle.contract.models:
-        for file in (bundle.folder / model.file, bundle.folder / f"{model.file}.data"):
-            if file.is_file():
-                with file.open("rb") as stream:
-                    while piece := stream.read(1 << 20):
-                        digest.update(piece)
+    names = [name for model in bundle.contract.models for name in (model.file, f"{model.file}.data")]
+    if reference := bundle.contract.reference:
+        names += [clip if isinstance(clip, str) else clip.file for clip in reference.clips.values()]
+    for path in (bundle.folder / name for name in names):
+        for file in filter(Path.is_file, sorted(path.iterdir()) if path.is_dir() else [path]):
+            with file.open("rb") as stream:
+                while piece := stream.read(1 << 20):
+                    digest.update(piece)
     return digest.hexdigest()
 
 

@@ -63,5 +63,5 @@ def test_the_node_imports_nothing_heavy():
         "import sys, policy_runner.ros.policy_node, policy_runner.ros.tick_loop; "
         "policy_runner.Policy.load(sys.argv[1]); print(*sys.modules)"
     )
-    heavy = {"torch", "mujoco", "onnx", "rosbags", "h5py", "matplotlib", "typer", "rich"}
+    heavy = {"torch", "mujoco", "onnx", "rosbags", "h5py", "typer", "rich"}
     assert heavy.isdisjoint(run_python(program, DEMO_POLICY).stdout.split())

@@ -7,11 +7,10 @@ import onnx
 
 from policy_runner.control.engine import Engine
 from policy_runner.control.layout import input_blocks
-from policy_runner.core.state import Array
+from policy_runner.inference.normalizer import Normalizer, read_normalizer
 from policy_runner.observation.observer import Observer
 
 FAR = 6.0  # standard deviations
-_PASS_THROUGH = ("Identity", "Cast", "Reshape", "Flatten")
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,16 @@ class InputRange:
     """Watches one model input."""
 
     def __init__(
-        self, engine: Engine, observer: Observer, buffer: np.ndarray, mean: Array, std: Array
+        self, engine: Engine, observer: Observer, buffer: np.ndarray, normalizer: Normalizer
     ) -> None:
         self._labels = _labels(engine, observer)
-        self._buffer, self._mean, self._std = buffer.reshape(-1), mean, std
+        self._buffer, self._mean, self._std = (
+            buffer.reshape(-1),
+            normalizer.mean.astype(float),
+            normalizer.std,
+        )
         self._ticks = 0
-        self._far, self._worst, self._value, self._time = np.zeros((4, len(mean)))
+        self._far, self._worst, self._value, self._time = np.zeros((4, buffer.size))
 
     def look(self, time: float) -> None:
         self._ticks += 1
@@ -69,31 +72,9 @@ def watch_inputs(engine: Engine) -> list[InputRange]:
         except Exception:  # onnxruntime runs files that onnx cannot open, such as its own format
             continue
         for name, observer in stage.observers.items():
-            if statistics := _statistics(graph, name, observer.history.size):
-                watches.append(InputRange(engine, observer, stage.model.inputs[name], *statistics))
+            if normalizer := read_normalizer(graph, name, observer.history.size):
+                watches.append(InputRange(engine, observer, stage.model.inputs[name], normalizer))
     return watches
-
-
-def _statistics(graph: onnx.GraphProto, tensor: str, size: int) -> tuple[Array, Array] | None:
-    """Mean and deviation, where a constant is subtracted from the input and another divides or scales it."""
-    constants = {each.name: each for each in graph.initializer if each.data_location != each.EXTERNAL}
-    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
-    found: list[Array] = []
-    for node in graph.node:  # ONNX lists nodes in the order that they run
-        if not node.input or node.input[0] != tensor:
-            continue
-        wanted = ("Div", "Mul") if found else ("Sub",)
-        if node.op_type in _PASS_THROUGH:
-            tensor = node.output[0]
-        elif node.op_type in wanted and node.input[1] in constants:
-            values = onnx.numpy_helper.to_array(constants[node.input[1]]).astype(float).ravel()
-            if len(values) != size:
-                return None
-            if found:
-                values = np.maximum(np.abs(values), 1e-30)
-                return found[0], values if node.op_type == "Div" else 1 / values
-            found, tensor = [values], node.output[0]
-    return None
 
 
 def _labels(engine: Engine, observer: Observer) -> list[str]:

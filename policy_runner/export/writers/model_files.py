@@ -9,10 +9,10 @@ import torch
 from policy_runner.export.converted import ConvertedModel, ModelOptions
 from policy_runner.export.networks.network import Source
 from policy_runner.export.writers.forms import choose_form
-from policy_runner.export.writers.input_range import Normalizer, read_normalizer
 from policy_runner.export.writers.onnx_file import build_onnx
 from policy_runner.export.writers.torchscript_file import write_torchscript
 from policy_runner.export.writers.verify import Probe, verify_onnx
+from policy_runner.inference.normalizer import Normalizer, read_normalizer
 
 
 def write_model_files(source: Source, options: ModelOptions, path: Path, origin: str) -> ConvertedModel:
@@ -20,7 +20,7 @@ def write_model_files(source: Source, options: ModelOptions, path: Path, origin:
     network, notes = source.network, list(source.notes)
     form = choose_form(network, options)
     model = build_onnx(form, options.opset, origin)
-    normalizer = read_normalizer(model.graph, network.obs_size)
+    normalizer = read_normalizer(model.graph, model.graph.input[0].name, network.obs_size)
     probe = Probe(source, normalizer, origin)
     data = model.SerializeToString()
     selftest, max_error = verify_onnx(data, form, probe)

@@ -11,7 +11,7 @@ from policy_runner.bundle.selftest import SelfTest
 from policy_runner.core.errors import CheckError, InputError, one_line, require
 from policy_runner.export.networks.network import Source
 from policy_runner.export.writers.forms import Form, SequenceForm
-from policy_runner.export.writers.input_range import Normalizer
+from policy_runner.inference.normalizer import Normalizer
 
 TOLERANCE = 1e-4  # of 1 + |value|: far above float32 rounding, far below any wrong layer
 _STEPS = 32
