@@ -67,7 +67,9 @@ def doctor(
     if bag is None:
         from policy_runner.ros.listening import listen
 
-        error_console.print(f"Listening for {seconds:g} s. If you can, rock and turn the robot meanwhile.")
+        error_console.print(
+            f"Discovering, then listening for {seconds:g} s. If you can, rock and turn the robot."
+        )
         capture = listen(setup.wanted(), seconds, sim_time)
     else:
         with Bag(bag) as opened:

@@ -18,8 +18,9 @@ from policy_runner.core.errors import CheckError, InstallError, one_line
 from policy_runner.doctor.capture import Capture, Endpoint, Heard
 from policy_runner.ros import topics
 
-# Discovery takes the first at least, and the second at most while the joints' topic is silent.
-_DISCOVERY_SECONDS = (1.0, 4.0)
+# Fast DDS may find a participant only at its next announcement, 3 s on, and a missed rival would pass.
+# The longer time is for while the joints' topic is silent.
+_DISCOVERY_SECONDS = (3.5, 6.5)
 _GRAPH_SECONDS = 0.2
 _SPIN_SECONDS = 0.005
 _STALL_SECONDS = 0.02
