@@ -117,6 +117,7 @@ class Harness:
                 publisher.publish(_STAMPED.pack(data[:4], *divmod(time.time_ns(), 10**9)) + data[12:])
         result.cpu = (_cpu_seconds(tree) - cpu) / (time.monotonic() - started)
         result.resident = sum(each.memory_info().rss for each in tree) / 1e6
+        self._now = Measurement()  # what comes later, such as the damping at exit, is no answer
         return result
 
     def _hear(self, data):

@@ -67,12 +67,11 @@ class Textbook(Node):
             self.publisher.publish(JointState(header=joints.header, name=self.names, position=target))
 
 
-def floor(joints):
+def floor(node, joints):
     """Sleep, wake on the next joint sample, and answer with prebuilt bytes: what DDS and Python cost alone."""
     from rclpy.impl.implementation_singleton import rclpy_implementation
     from rclpy.serialization import serialize_message
 
-    node = Node("floor")
     qos = rclpy.qos.QoSProfile(depth=1, reliability=rclpy.qos.ReliabilityPolicy.BEST_EFFORT)
     samples = node.create_subscription(JointState, "joint_states", print, qos, raw=True).handle
     imu = node.create_subscription(Imu, "imu", print, qos, raw=True).handle
@@ -96,10 +95,14 @@ def main(kind, bundle):
     signal.alarm(3600)
     joints = yaml.safe_load((bundle / "policy.yaml").read_text())["joints"]
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    if kind == "floor":
-        floor(joints)
-    else:
-        rclpy.spin(Textbook(bundle, joints, threads=1 if kind == "one-thread" else 0))
+    # A participant that is killed stalls the others' DDS threads when its lease ends, in the next node's turn.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    node = Node("floor") if kind == "floor" else Textbook(bundle, joints, threads=int(kind == "one-thread"))
+    try:
+        floor(node, joints) if kind == "floor" else rclpy.spin(node)
+    finally:
+        node.destroy_node()
+        rclpy.shutdown()
 
 
 if __name__ == "__main__":

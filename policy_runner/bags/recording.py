@@ -26,7 +26,8 @@ from policy_runner.bags.recording_format import (
     describe,
 )
 from policy_runner.bags.step_writer import StepWriter
-from policy_runner.control.supervisor import Reply, Supervisor, Tick
+from policy_runner.control.modes import Reply
+from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.errors import InputError, one_line
 from policy_runner.core.files import check_writable
 from policy_runner.core.state import Array, Event, Frame, JointCommand, Snapshot

@@ -8,7 +8,8 @@ import msgspec
 
 from policy_runner.bundle.folder import Bundle
 from policy_runner.control.engine import Engine
-from policy_runner.control.supervisor import Reply, Supervisor, Tick
+from policy_runner.control.modes import Reply
+from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.state import Frame, JointCommand, Mode, Snapshot
 from policy_runner.inference.providers import CPU
 

@@ -42,6 +42,11 @@ class Engine:
         self.raw_actions = np.zeros(self._output.size)  # the newest [C * A], before any clip
         self.chunk_length = self._output.size // self.actions.size
         self._chunks = ChunkPlayer(contract.chunk, self.chunk_length)
+        if (contract.chunk.horizon or 0) > self.chunk_length + contract.chunk.max_repeat:
+            raise bundle.error(
+                "chunk.horizon",
+                f"{self.chunk_length} rows and `max_repeat` would run out before it. Lower it.",
+            )
         self._every_tick = self.chunk_length == 1 and contract.chunk.horizon in (None, 1)
         self.background = False
         self.quick = False  # running the model twice a tick costs next to nothing

@@ -47,6 +47,14 @@ class OverrunGuard(Record, frozen=True):
 
 class RivalGuard(Record, frozen=True):
     enabled: Annotated[bool, doc("Refuse to start while another node publishes on the command topic.")] = True
+    limit: Annotated[
+        float,
+        doc(
+            "One found this soon after launch, in s, is a fault: DDS may have been slow to find it.",
+            ge=0,
+            le=600,
+        ),
+    ] = 4.0
 
 
 class GuardSettings(Record, frozen=True):

@@ -102,14 +102,9 @@ class Supervisor:
             command, state.commanded_in = JointCommand(state.command), state.mode
         return Tick(state.mode, command, state.fault, state.policy, replies, self._warnings)
 
-    def rehearse(self, frame: Frame) -> None:
-        """Run the parts of a tick that keep no state, and drop their results.
-
-        After a period's sleep the CPU's caches are cold, and a tick takes several times longer. This pays
-        that price while the sample is still on its way.
-        """
-        first_cause(self._guards, frame)
-        self.engine.rehearse()
+    def fault_in(self, frame: Frame) -> str:
+        """What the guards would damp for on this frame, or "". Changes nothing."""
+        return first_cause(self._guards, frame)
 
     def why_not_ready(self, frame: Frame) -> str:
         """What would refuse a start on this frame, or ""."""
@@ -133,7 +128,7 @@ class Supervisor:
     def _advance(self, frame: Frame) -> None:
         modes = self._modes
         state = modes.state
-        if cause := first_cause(self._guards, frame):
+        if cause := self.fault_in(frame):
             return modes.damp(cause)
         if state.mode == "ramp" and self._motion.complete:
             if state.after_ramp == "damp":

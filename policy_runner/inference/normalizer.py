@@ -43,5 +43,5 @@ def read_normalizer(graph: onnx.GraphProto, tensor: str, size: int) -> Normalize
     factor = np.maximum(np.abs(scaled[1]), np.float32(1e-30))
     clipped = follow(scaled[0], "Clip")
     return Normalizer(
-        centred[1], factor if divided else 1 / factor, float(clipped[1][0]) if clipped else np.inf
+        centred[1], factor if divided else np.reciprocal(factor), float(clipped[1][0]) if clipped else np.inf
     )

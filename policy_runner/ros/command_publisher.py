@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import time
 from typing import Any
 
@@ -50,6 +51,7 @@ class CommandPublisher:
     def send_command(self, command: JointCommand, stamp: int, damping: bool) -> None:
         for index, data in self._output.encode(command, stamp, damping):
             self._publishers[index].publish(data)
+        os.sched_yield()  # a driver on this machine may have been woken onto our core
 
     def flush(self) -> None:
         """Give the last messages time to leave: DDS drops what is unsent when a publisher goes."""

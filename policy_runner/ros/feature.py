@@ -31,6 +31,7 @@ class Feature:
 
     Parameters: ClassVar[type[Record]] = Record
     writable: ClassVar[Sequence[str]] = ()  # parameters that may be set while running
+    follows_ticks = True  # a feature that turns out to have no work clears this in `__init__`
 
     def __init__(self, node: "PolicyNode", parameters: Any) -> None:
         pass

@@ -29,7 +29,7 @@ from policy_runner.ros.feature_table import FEATURES
 from policy_runner.ros.features.background import choose_thread
 from policy_runner.ros.parameters import declare
 from policy_runner.ros.settings import NodeSettings
-from policy_runner.ros.waiting import SENSOR_QUEUE, make_waiter
+from policy_runner.ros.waiting import make_waiter
 from policy_runner.wire.inputs import Inputs
 from policy_runner.wire.interfaces import InterfaceSettings, build_interface
 from policy_runner.wire.sources import Source
@@ -90,7 +90,7 @@ class PolicyNode:
         self.features: list[Feature] = []
         for kind in FEATURES:
             self.features.append(feature := kind(self, declare(ros, kind.Parameters, kind.writable)))
-            if kind.after_tick is not Feature.after_tick:
+            if kind.after_tick is not Feature.after_tick and feature.follows_ticks:
                 self._listeners.append(feature.after_tick)
         self._starters: list[Any] = []
         self.waiter.refresh()
@@ -98,11 +98,12 @@ class PolicyNode:
     def offer_services(self) -> None:
         services = {name: self.add_service(name, partial(self._serve, name)) for name in _SERVICES}
         self._starters = [services[name] for name in _STARTERS]
+        self.waiter.urgent_services = [services["stop"]]
         self.waiter.refresh()
 
     def subscribe(self, source: Source) -> None:
         try:
-            self.waiter.subscribe(source, topics.message_type(source.type), topics.listening(SENSOR_QUEUE))
+            self.waiter.subscribe(source, topics.message_type(source.type))
         except InvalidTopicNameException:
             raise InputError(
                 f"inputs: '{source.topic}' is no valid topic name. Rename it in the bundle."
@@ -141,11 +142,15 @@ class PolicyNode:
         frame = self._next_frame(events, step=True)
         return frame, self.send(frame)
 
-    def rehearse(self) -> bool:
-        """Warm the caches for the coming tick, if the policy runs."""
-        if running := self.result.mode == "run":
-            self.supervisor.rehearse(self._next_frame((), step=False))
-        return running
+    def rehearse(self) -> None:
+        """Drain, amid a run of the parts of a tick that keep no state, whose results are dropped.
+
+        After a period's sleep the CPU's caches are cold, and a tick takes several times longer. This pays
+        that price while the sample is still on its way. The model goes first, as its weights evict the rest.
+        """
+        self.supervisor.engine.rehearse()
+        self.waiter.drain()
+        self.supervisor.fault_in(self._next_frame((), step=False))
 
     def send(self, frame: Frame) -> Tick:
         started = time.perf_counter()
@@ -189,6 +194,7 @@ class PolicyNode:
             self.publisher.flush()
             for feature in self.features:
                 feature.close()
+            self.waiter.close()
 
     def _load(self, path: Path) -> Engine:
         settings = self.settings

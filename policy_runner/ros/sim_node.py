@@ -75,6 +75,7 @@ class SimNode:
         ros.create_subscription(String, f"{settings.controller}/mode", self._hear_mode, topics.LATCHED)
         self._services = {"lie_down": ros.create_client(Trigger, f"{settings.controller}/lie_down")}
         self._waiter = make_waiter(ros, time.monotonic)
+        self._stack.callback(self._waiter.close)
         self._sent: dict[int, float] = {}  # when each recent stamp was published
         self._stamp = 0
         self._answered = False

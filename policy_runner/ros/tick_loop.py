@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _GRAPH_SECONDS = 0.25
 _REMINDER_SECONDS = 3.0
+# While the policy runs, services other than `~/stop` are looked at this often.
+_SERVICE_SECONDS = 0.09
 # Signals are noticed between waits, so none is longer than this.
 _LONGEST_WAIT = 0.05
 # Time for DDS to discover a rival or a latched emergency stop, before anything may start.
@@ -37,7 +39,7 @@ class TickLoop:
         self._on_samples = node.settings.trigger == "sample"
         self._samples_per_tick = 1.0
         self._samples = 0
-        self._work = 0.0
+        self._work = self._served = 0.0
         self._lead = 0.0  # how long it takes from the timeout until we are ready for the sample
         self._sim_now = 0.0
         self._sim_changed = self._reminded = self._next_graph = time.monotonic()
@@ -85,14 +87,18 @@ class TickLoop:
     def _turn_on_wall_time(self) -> None:
         schedule, waiter = self._schedule, self._node.waiter
         wake = schedule.opens - self._lead
-        waiter.idle(min(wake - time.monotonic(), _LONGEST_WAIT))
+        now = time.monotonic()
+        urgent_only = self._node.result.mode == "run" and now < self._served + _SERVICE_SECONDS
+        self._served = self._served if urgent_only else now
+        waiter.idle(min(wake - now, _LONGEST_WAIT), urgent_only)
         if time.monotonic() < wake:
             return
-        waiter.drain()
-        if self._on_samples and self._node.rehearse():
+        if self._on_samples and schedule.fast and self._node.result.mode == "run":
+            self._node.rehearse()
+        else:
             waiter.drain()
-        self._lead += 0.1 * (min(time.monotonic() - wake, self._period / 20) - self._lead)
-        if slow := schedule.resolution > self._period / 8:
+        self._lead += 0.1 * (min(time.monotonic() - wake, self._period / 10) - self._lead)
+        if slow := not schedule.fast:
             self._stragglers.begin_round()
         left = schedule.closes - time.monotonic()
         on_sample = self._on_samples and left > 0 and waiter.await_message(self._joints, left)
@@ -158,7 +164,7 @@ class TickLoop:
     def _chores(self) -> None:
         wall = time.monotonic()
         if wall >= self._next_graph:
-            self._next_graph = wall + _GRAPH_SECONDS
+            self._next_graph = wall + _GRAPH_SECONDS * (2 if self._node.result.mode == "run" else 1)
             self._node.watch_graph()
         elif wall >= self._next_diagnostics:
             self._next_diagnostics = max(self._next_diagnostics + 1.0, wall + 0.5)

@@ -11,7 +11,10 @@ from typing import Any
 
 from rclpy.callback_groups import CallbackGroup
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.subscription import Subscription
+from rclpy.utilities import get_rmw_implementation_identifier
 
+from policy_runner.ros.topics import listening
 from policy_runner.wire.sources import Source
 
 log = logging.getLogger(__name__)
@@ -31,11 +34,12 @@ class ExecutorWaiter:
         self._clock = clock
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
+        self.urgent_services: list[Any] = []
         self._spinning = False
         self._group: Any = None
         self._sensors: dict[Source, Any] = {}
 
-    def subscribe(self, source: Source, message_type: Any, qos: Any) -> None:
+    def subscribe(self, source: Source, message_type: Any) -> None:
         """Feed `source` from its topic, in place of any earlier subscription."""
         if source in self._sensors:
             self._node.destroy_subscription(self._sensors.pop(source))
@@ -43,16 +47,23 @@ class ExecutorWaiter:
         def push(data: bytes) -> None:
             source.push(data, self._clock())
 
+        qos = listening(1 if self._keeps_only_newest(source) else SENSOR_QUEUE)
         self._sensors[source] = self._node.create_subscription(
             message_type, source.topic, push, qos, raw=True, callback_group=self._group
         )
         self.refresh()
 
+    def _keeps_only_newest(self, source: Source) -> bool:
+        return False
+
     def refresh(self) -> None:
         """Take note of new subscriptions, services and clients."""
 
-    def idle(self, timeout: float) -> None:
-        """Serve callbacks. Returns after some were served, or after `timeout` seconds."""
+    def idle(self, timeout: float, urgent_only: bool = False) -> None:
+        """Serve callbacks. Returns after some were served, or after `timeout` seconds.
+
+        With `urgent_only`, calls to services other than `urgent_services` may be left waiting.
+        """
         if not self._spinning:  # a service that drains must not spin the executor that called it
             self._spinning = True
             try:
@@ -78,6 +89,10 @@ class ExecutorWaiter:
             self.idle(left)
         self.drain()
         return source.received > before
+
+    def close(self) -> None:
+        """Before rclpy shuts down, or the executor's finaliser may print a traceback."""
+        self._executor.shutdown(timeout_sec=0.0)
 
     def answer_waiting(self, service: Any, response: Any) -> None:
         """Give `response` to every call that waits on `service`, without running its callback.
@@ -108,28 +123,40 @@ class DirectWaiter(ExecutorWaiter):
         super().__init__(node, clock)
         self._group = _NeverExecuted()
         self._wait_set_type = wait_set_type
+        # Humble's rclpy passes none on, and Cyclone DDS gives none.
+        self._has_sequence_numbers = (
+            hasattr(Subscription, "CallbackType") and "fastrtps" in get_rmw_implementation_identifier()
+        )
+        self._sequence_numbers: dict[Source, int] = {}
         self._sample_set = wait_set_type(1, 0, 0, 0, 0, 0, node.context.handle)
         self.refresh()
 
+    def _keeps_only_newest(self, source: Source) -> bool:
+        """Taking the older ones serves only to count them, which sequence numbers do for free."""
+        return source.newest_suffices and self._has_sequence_numbers
+
     def refresh(self) -> None:
         node = self._node
-        self._takers = [(s.push, sub.handle.take_message, sub.msg_type) for s, sub in self._sensors.items()]
+        takers = [(source, sub.handle.take_message, sub.msg_type) for source, sub in self._sensors.items()]
+        self._queued = [taker for taker in takers if not self._keeps_only_newest(taker[0])]
+        self._newest = [taker for taker in takers if self._keeps_only_newest(taker[0])]
         self._others = [sub for sub in node.subscriptions if sub.callback_group is not self._group]
-        services, clients = list(node.services), list(node.clients)
-        waits = self._wait_set_type(
-            len(self._others), 0, 0, len(clients), len(services), 0, node.context.handle
-        )
-        self._idle_set = waits
-        self._members = [
+        self._everything = self._wait_set(list(node.services), list(node.clients))
+        self._urgent = self._wait_set(self.urgent_services, [])  # each member costs time on every wait
+
+    def _wait_set(self, services: list[Any], clients: list[Any]) -> tuple[Any, list[tuple[Any, Any]]]:
+        counts = len(self._others), 0, 0, len(clients), len(services), 0
+        waits = self._wait_set_type(*counts, self._node.context.handle)
+        return waits, [
             *((waits.add_subscription, sub.handle) for sub in self._others),
             *((waits.add_service, service.handle) for service in services),
             *((waits.add_client, client.handle) for client in clients),
         ]
 
-    def idle(self, timeout: float) -> None:
-        waits, others = self._idle_set, self._others
+    def idle(self, timeout: float, urgent_only: bool = False) -> None:
+        (waits, members), others = self._urgent if urgent_only else self._everything, self._others
         waits.clear_entities()
-        for add, handle in self._members:
+        for add, handle in members:
             add(handle)
         waits.wait(max(0, int(timeout * 1e9)))
         calls = len(waits.get_ready_entities("service")) + len(waits.get_ready_entities("client"))
@@ -143,11 +170,17 @@ class DirectWaiter(ExecutorWaiter):
 
     def drain(self) -> None:
         now = self._clock()
-        for push, take, message_type in self._takers:
+        for source, take, message_type in self._queued:
             for _ in range(SENSOR_QUEUE):
                 if (taken := take(message_type, True)) is None:
                     break
-                push(taken[0], now)
+                source.push(taken[0], now)
+        for source, take, message_type in self._newest:
+            if taken := take(message_type, True):
+                source.push(taken[0], now)
+                number = taken[1].get("publication_sequence_number") or 0
+                source.received += max(0, number - self._sequence_numbers.get(source, number) - 1)
+                self._sequence_numbers[source] = number
 
     def await_message(self, source: Source, timeout: float) -> bool:
         waits, before = self._sample_set, source.received

@@ -22,6 +22,7 @@ class Source:
         self.topic = topic
         self.types = types
         self.type = types[0]
+        self.newest_suffices = False  # older messages need not even be pushed
         self.received = 0
         self.dropped = 0
         self.drop_reason = ""
@@ -45,7 +46,7 @@ class Newest(Source):
     def __init__(self, topic: str, decoders: Mapping[str, Decoder], stamped: bool = False) -> None:
         super().__init__(topic, *decoders)
         self._decoders = decoders
-        self._stamped = stamped
+        self._stamped = self.newest_suffices = stamped
         self._stamp_bytes = ZERO_STAMP
         self._pending: bytes | None = None
         self._pending_time = -math.inf

@@ -199,6 +199,8 @@ def test_a_switch_blends_targets_and_gains_into_a_fresh_policy_in_its_own_joint_
 def test_policies_that_cannot_share_a_node_or_cannot_damp_are_refused_at_load(walker, tmp_path):
     with pytest.raises(InputError, match="rate"):
         Operator(walker, write_walker(tmp_path / "fast", rate=100))
+    with pytest.raises(InputError, match=r"chunk\.horizon"):
+        Operator(write_bundle(tmp_path / "starved", contract(chunk={"horizon": 15}), chunk=4))
     limp = {name: {"default": 0, "kp": 0, "kd": 0} for name in "abc"}
     with pytest.raises(InputError, match="Set `damping_kd`"):
         Operator(write_walker(tmp_path / "limp", joints=limp))

@@ -46,6 +46,13 @@ def test_a_latched_emergency_stop_is_known_before_the_first_request(ros, walker,
         assert "emergency stop" in graph.call_service("policy_runner/start").message
 
 
+def test_a_rival_that_is_found_just_after_the_start_is_a_fault(ros, walker, tmp_path):
+    with ros.open_rig(tmp_path, walker, guards__rival__limit=600) as rig:
+        rig.run()
+        rig.node.create_publisher(ros.JointState, "joint_targets", 1)
+        rig.wait(lambda: "/test_robot also publishes" in rig.fault and rig.mode == "damp")
+
+
 BROKEN_SUPERVISOR = """
 from policy_runner.control.supervisor import Supervisor
 tick = Supervisor.tick
@@ -75,6 +82,11 @@ def test_best_effort_sensors_at_2_khz_then_a_stall_is_a_fault_and_no_burst(ros, 
                 joints.publish(ros.joint_state())
 
         rig.wait(lambda: rig.mode == "run" and len(rig.targets) > 20, one_period_at_2_khz)
+        rig.status("imu", one_period_at_2_khz)
+        rates = [
+            float(rig.status(topic, one_period_at_2_khz)[1]["rate (Hz)"]) for topic in ("imu", "joint_states")
+        ]
+        assert min(rates) > 200  # every message counts, not only the 50 a second that are used
         rig.child.process.send_signal(signal.SIGSTOP)
         rig.spin(1.2)
         rig.targets.clear()

@@ -12,7 +12,7 @@ from policy_runner.bags.flight.names import flight_name, prune
 from policy_runner.bags.packing import unpack
 from policy_runner.bags.recording_format import Header, Step
 from policy_runner.bags.step_writer import StepWriter
-from policy_runner.control.supervisor import Reply
+from policy_runner.control.modes import Reply
 from policy_runner.core.errors import one_line
 from policy_runner.core.files import atomic_folder
 from policy_runner.core.state import Event, Frame, JointCommand

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _PIPE_BYTES = 1 << 20
 _WRITE_BYTES = 1 << 17  # in one call, which so stays short
+_BATCH = 12  # ticks packed and written at once: one at a time, that costs as much as the inference
 _MAX_BACKLOG = 8 << 20
 _EXIT_SECONDS = 4.0  # `ros2 launch` sends SIGTERM after five
 
@@ -67,6 +68,7 @@ class FlightRecorder:
         self._heard = b""
         self._state_every = math.ceil(min(1.0, flight.seconds) / supervisor.robot.period)
         self._since_state = 0
+        self._unpacked: list[tuple[Frame, Tick]] = []
         self._losing = self._has_steps = False
         self._fault = ""
         if flight.enabled or self.run:
@@ -87,7 +89,8 @@ class FlightRecorder:
             self._fault = tick.fault
             if tick.fault:
                 self.save("fault")
-        self._flush()
+        if not 0 < len(self._unpacked) < _BATCH or not frame.step:
+            self._flush()
 
     def save(self, reason: str = "save") -> Path | None:
         """Where the last seconds will appear in a moment; None if there are none."""
@@ -167,9 +170,7 @@ class FlightRecorder:
             self._losing = True
             self._complain("writing has fallen behind, so the recording will have a gap")
         else:
-            rows = None if tick.command is None else tick.command.rows
-            step = pack((frame, rows, tick.mode, tick.fault, tick.policy, tick.replies))
-            self._put(keeper.TICK if frame.step else keeper.BETWEEN_TICKS, step)
+            self._unpacked.append((frame, tick))
             self._has_steps = True
             self._since_state += 1
             if self._since_state >= self._state_every:
@@ -179,11 +180,24 @@ class FlightRecorder:
         self._since_state = 0
         self._put(kind, pack(self._supervisor.save_state()))
 
+    def _pack_steps(self) -> None:
+        steps, self._unpacked = self._unpacked, []
+        try:
+            for frame, tick in steps:
+                rows = None if tick.command is None else tick.command.rows
+                step = pack((frame, rows, tick.mode, tick.fault, tick.policy, tick.replies))
+                self._put(keeper.TICK if frame.step else keeper.BETWEEN_TICKS, step)
+        except Exception as error:
+            self._give_up(error)
+
     def _put(self, kind: int, data: bytes) -> None:
+        if self._unpacked:
+            self._pack_steps()
         self._backlog += keeper.RECORD.pack(kind, len(data))
         self._backlog += data
 
     def _flush(self) -> None:
+        self._pack_steps()
         if self.process is not None and self._backlog:
             try:
                 del self._backlog[: os.write(self._to, self._backlog[:_WRITE_BYTES])]

@@ -29,6 +29,7 @@ class BackgroundInference(Feature):
         self._submitted: dict[str, InferenceJob] = {}
         self._jobs: queue.SimpleQueue[tuple[str, InferenceJob] | None] = queue.SimpleQueue()
         self._worker = threading.Thread(target=self._work, name="inference", daemon=True)
+        self.follows_ticks = bool(self._engines)
         if self._engines:
             self._worker.start()
 
@@ -52,7 +53,8 @@ class BackgroundInference(Feature):
 def choose_thread(name: str, engine: Engine, background: bool | str) -> None:
     """Decide where a policy's model runs, and warn if it cannot keep the rate."""
     seconds = statistics.median(time_inference(engine, 0.0))
-    engine.quick = min(time_at_cadence(engine.stages[-1].model.run, 0.0, 3)) < engine.period / 100
+    if seconds < engine.period / 4:
+        engine.quick = min(time_at_cadence(engine.stages[-1].model.run, 0.0, 20)) < engine.period / 100
     slow = engine.chunk_length > 1 and seconds > engine.period / 2
     engine.background = slow if background == "auto" else bool(background)
     if engine.background:

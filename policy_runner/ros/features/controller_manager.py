@@ -53,6 +53,7 @@ class ControllerManager(Feature):
         self._reason = ""
         output = node.interface.output
         if not isinstance(output, ForwardCommand | JointTrajectory) or node.settings.dry_run:
+            self.follows_ticks = False
             return
         (namespace, name), *others = (_controller_on(node.ros, channel.topic) for channel in output.channels)
         self._controller = settings.controller or name

@@ -5,7 +5,8 @@ import time
 from typing import TYPE_CHECKING
 
 from policy_runner.bags.flight.recorder import FlightRecorder, RecorderSettings
-from policy_runner.control.supervisor import Reply, Tick
+from policy_runner.control.modes import Reply
+from policy_runner.control.supervisor import Tick
 from policy_runner.core.state import Frame
 from policy_runner.ros.feature import Feature, Status
 

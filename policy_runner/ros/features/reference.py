@@ -10,7 +10,8 @@ from rcl_interfaces.msg import SetParametersResult
 
 from policy_runner.bundle.reference_schema import ClipFile
 from policy_runner.control.clips import find_clips, load_clip
-from policy_runner.control.supervisor import Reply, Tick
+from policy_runner.control.modes import Reply
+from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, Event, Frame
 from policy_runner.core.typed import Record, doc
@@ -68,6 +69,7 @@ class ReferenceControl(Feature):
         self._streams = [_Stream(topic, self._take) for topic in STREAMS] if self._open else []
         self._refusal = self._shown_refusal = ""
         self._ticked = False
+        self.follows_ticks = bool(self._players)
         for policy, clips in self._extra.items():
             node.queue(self._event("clip", next(iter(clips)), [policy]))
         for name in self.writable:

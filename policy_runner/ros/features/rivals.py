@@ -1,6 +1,7 @@
 """Other publishers on our command topic."""
 
 import logging
+import time
 from typing import TYPE_CHECKING, Any
 
 from policy_runner.core.state import Event
@@ -41,6 +42,9 @@ class Rivals(Feature):
             self._node.request(Event("block", "rival", reason))
             if reason:
                 log.warning("%s", reason)
+                guard = self._node.supervisor.settings.guards.rival
+                if guard.enabled and time.monotonic() - self._node.created < guard.limit:
+                    self._node.request(Event("fault", text=reason))  # it may have been there before our start
 
     def statuses(self) -> list[Status]:
         return [Status("output", "WARN" if self._reason else "OK", self._reason or "no rival publisher")]

@@ -40,6 +40,7 @@ class UnitreeRobot(Feature):
         self._limit = parameters.warn_temperature
         self._state = state = node.interface.body if isinstance(node.interface.body, LowState) else None
         self._blocked = ""
+        self.follows_ticks = state is not None
         if state and parameters.remote.enabled:
             self._pad = Pad(
                 "remote", parameters.remote, BUTTONS, node.supervisor, node.request, node.inputs.command
