@@ -37,13 +37,16 @@ def test_a_signal_ends_in_damping_and_exit_code_0(ros, walker, tmp_path, number,
         assert_last_word_is_damping(rig)
 
 
-def test_a_latched_emergency_stop_is_known_before_the_first_request(ros, walker, tmp_path):
+def test_a_latched_emergency_stop_from_before_the_launch_refuses_a_start(ros, walker, tmp_path):
     from std_msgs.msg import Bool
 
     with ros.open_graph(tmp_path) as graph:
-        graph.node.create_publisher(Bool, "estop", ros.LATCHED).publish(Bool(data=True))
+        button = graph.node.create_publisher(Bool, "estop", ros.LATCHED)
+        button.publish(Bool(data=True))
         graph.start("policy_node", policy=walker)
+        graph.wait(lambda: button.get_subscription_count() == 2)  # the node has discovered it
         assert "emergency stop" in graph.call_service("policy_runner/start").message
+        graph.wait(lambda: "is engaged" in graph.call_service("policy_runner/start").message)
 
 
 def test_a_rival_that_is_found_just_after_the_start_is_a_fault(ros, walker, tmp_path):

@@ -1,6 +1,7 @@
 """The `estop` input."""
 
 import logging
+import time
 from typing import TYPE_CHECKING, Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_LATCHED_SECONDS = 1.0
+
 
 class EmergencyStop(Feature):
     """No one QoS hears every publisher, never loses a message and gets a latched one, so we follow theirs."""
@@ -22,6 +25,7 @@ class EmergencyStop(Feature):
     def __init__(self, node: "PolicyNode", parameters: Any) -> None:
         self._node = node
         self._engaged = self._warned = False
+        self._awaited_until: float | None = None
         self._durabilities: set[DurabilityPolicy] = set()
         node.ros.create_subscription(Bool, "estop", self._hear, topics.listening(10))
 
@@ -31,9 +35,27 @@ class EmergencyStop(Feature):
             if offer.reliability == ReliabilityPolicy.RELIABLE and offer.durability not in self._durabilities:
                 self._durabilities.add(offer.durability)
                 latched = offer.durability == DurabilityPolicy.TRANSIENT_LOCAL
-                qos = topics.LATCHED if latched else QoSProfile(depth=10)
-                self._node.ros.create_subscription(Bool, "estop", self._hear, qos)
+                hear, qos = (
+                    (self._hear_latched, topics.LATCHED) if latched else (self._hear, QoSProfile(depth=10))
+                )
+                self._node.ros.create_subscription(Bool, "estop", hear, qos)
                 self._node.waiter.refresh()
+                if latched:
+                    self._awaited_until = time.monotonic() + _LATCHED_SECONDS
+                    self._node.request(
+                        Event("block", "estop", "waiting for the emergency stop's latched state")
+                    )
+        if self._awaited_until is not None and time.monotonic() > self._awaited_until:
+            self._stop_waiting()  # it has not published yet
+
+    def _stop_waiting(self) -> None:
+        if self._awaited_until is not None:
+            self._awaited_until = None
+            self._node.request(Event("block", "estop"))
+
+    def _hear_latched(self, message: Bool) -> None:
+        self._hear(message)
+        self._stop_waiting()
 
     def _hear(self, message: Bool) -> None:
         if message.data == self._engaged:
