@@ -87,7 +87,7 @@ def test_a_node_on_the_wall_clock_that_is_killed_leaves_a_recording_in_ros_home(
     patient = {"guards__stale__enabled": False, "guards__overrun__enabled": False}
     with ros.open_rig(tmp_path, walker, use_sim_time=False, autostart=True, **patient) as rig:
         rig.wait(lambda: rig.mode == "run" and len(rig.targets) > 55, rig.sense)
-        rig.child.process.kill()
+        rig.child.process.kill()  # the last batch of ticks, a quarter second, goes with it
         (crash,) = rig.wait(lambda: set(home.glob("flight-*-crash")) - before)
     assert replay(walker, crash, tolerance=0).compared >= 39
     with Recording(crash) as recording:
