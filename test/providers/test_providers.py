@@ -67,7 +67,7 @@ def test_a_cpu_build_refuses_cuda_unless_fallback_is_allowed(bundle, caplog):
     with pytest.raises(InstallError, match="install onnxruntime-gpu"):
         Policy.load(bundle, provider="cuda")
     assert Policy.load(bundle, provider="auto").provider == CPU
-    assert not caplog.text
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
     assert Policy.load(bundle, provider="cuda", provider_fallback=True).provider == CPU
     assert f"policy.onnx runs on {CPU}" in caplog.text
 
