@@ -25,7 +25,7 @@ def bench(
     period = 1e3 * engine.period
     # A chunk model may run in the background, where it has half a chunk's time.
     budget = period * max(1, engine.chunk_length // 2)
-    fits, provider, count = p99 < budget, engine.stages[-1].model.provider, engine.runtime.threads
+    fits, provider, count = p99 < budget, engine.provider, engine.runtime.threads
     if as_json:
         timing = {"period_ms": period, "budget_ms": budget, "p50_ms": p50, "p99_ms": p99, "max_ms": worst}
         print_json({"fits": fits, **timing, "provider": provider, "threads": count})

@@ -10,6 +10,7 @@ from policy_runner.cli.reporting import JsonFlag, console, new_table, print_json
 from policy_runner.control.engine import Engine
 from policy_runner.control.layout import input_blocks
 from policy_runner.control.loading import load_engine
+from policy_runner.core.state import SENSORS
 from policy_runner.observation.observer import Observer
 
 _MOST_NUMBERS = 6
@@ -43,7 +44,6 @@ def inspect(
 
 def _summarise(engine: Engine) -> dict[str, Any]:
     contract, needs, actions = engine.bundle.contract, engine.needs, engine.actions
-    sensors = ("joint_velocity", "orientation", "angular_velocity", "linear_velocity")
     driven = {joint for _, joint in actions.targets}
     return {
         "format": contract.format,
@@ -53,7 +53,7 @@ def _summarise(engine: Engine) -> dict[str, Any]:
         "joint_names": engine.joint_names,
         "reads": [
             "joint_position",
-            *(sensor for sensor in sensors if getattr(needs, sensor)),
+            *(sensor for sensor in SENSORS if getattr(needs, sensor)),
             *([f"{needs.command} command"] if needs.command else []),
             *needs.inputs,
         ],

@@ -55,7 +55,7 @@ class CommandFilter:
             return None
         spec, command = engine.bundle.contract.command, self._heard.command
         if command is None or not self._fresh(time):
-            return spec.idle or [0.0] * spec.size
+            return engine.idle_command
         if self._clamp and spec.limits:
             for value, (low, high) in zip(command, spec.limits, strict=True):
                 if not low <= value <= high:

@@ -12,14 +12,12 @@ from policy_runner.control.chunks import ChunkPlayer, InferenceJob
 from policy_runner.control.clips import load_player
 from policy_runner.control.stage import Stage
 from policy_runner.core.errors import CheckError, InputError, suggest
-from policy_runner.core.state import Array, JointCommand, Needs, Snapshot
+from policy_runner.core.state import SENSORS, Array, JointCommand, Needs, Snapshot
 from policy_runner.core.values import SQUARED_LIMIT, worst_index
 from policy_runner.inference.providers import CPU
 from policy_runner.inference.runtime import Runtime
 from policy_runner.inference.selfcheck import check_against_cpu, run_selftest
 from policy_runner.observation.signals import Signals
-
-_SENSORS = ("joint_velocity", "orientation", "angular_velocity", "linear_velocity")
 
 
 class Engine:
@@ -31,6 +29,7 @@ class Engine:
         self.runtime = runtime
         self.joint_names = tuple(contract.joints)
         self.period = 1.0 / contract.rate
+        self.idle_command = contract.command.idle or [0.0] * contract.command.size
         self.actions = ActionMap(bundle)
         self.signals = Signals(contract, self.actions.size)
         self.signals.reference = load_player(bundle)
@@ -53,6 +52,11 @@ class Engine:
         self.job: InferenceJob | None = None
         self._jobs_started = 0
         self.self_tested = self._run_selftests()
+
+    @property
+    def provider(self) -> str:
+        """The execution provider that the last model really got, by onnxruntime's name for it."""
+        return self._last.model.provider
 
     def advance(
         self,
@@ -175,7 +179,7 @@ class Engine:
         contract = self.bundle.contract
         observers = [observer for stage in self.stages for observer in stage.observers.values()]
         needs = {need for observer in observers for term in observer.terms for need in term.needs}
-        known = [*_SENSORS, "velocity_command", "command", *(f"inputs.{name}" for name in contract.inputs)]
+        known = [*SENSORS, "velocity_command", "command", *(f"inputs.{name}" for name in contract.inputs)]
         for need in sorted(needs.difference(known)):
             raise self.bundle.error(
                 "models", f"a term needs '{need}', which has no source. {suggest(need, known)}"
@@ -187,7 +191,7 @@ class Engine:
             )
         commanded = not needs.isdisjoint(("velocity_command", "command"))
         return Needs(
-            **{sensor: sensor in needs for sensor in _SENSORS},
+            **{sensor: sensor in needs for sensor in SENSORS},
             command="velocity" if "velocity_command" in needs else "free" if commanded else None,
             command_size=contract.command.size if commanded else 0,
             inputs={name: extra.size for name, extra in contract.inputs.items() if f"inputs.{name}" in needs},

@@ -45,7 +45,7 @@ class Policy:
     @property
     def provider(self) -> str:
         """The execution provider that the model really got, by onnxruntime's name for it."""
-        return self._engine.stages[-1].model.provider
+        return self._engine.provider
 
     @property
     def joint_names(self) -> list[str]:

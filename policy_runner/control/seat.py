@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policy_runner.control.engine import Engine
 from policy_runner.control.robot import Robot
 from policy_runner.core.state import Array, Frame
 
 
+def joint_order(wanted: Sequence[str], available: Sequence[str]) -> NDArray[np.intp] | None:
+    """Where `wanted` lie in `available`, or None if the two are the same."""
+    return None if tuple(wanted) == tuple(available) else np.array([available.index(n) for n in wanted])
+
+
 class Seat:
     def __init__(self, engine: Engine, robot: Robot) -> None:
         self.engine = engine
         self.stand = robot.stand_command(engine)
-        same_order = engine.joint_names == robot.joint_names
-        self._indices = (
-            None if same_order else np.array([robot.joint_names.index(n) for n in engine.joint_names])
-        )
+        self._indices = joint_order(engine.joint_names, robot.joint_names)
 
     def step(self, frame: Frame, command: Sequence[float] | None) -> Array | None:
         """[5, J] for the whole robot. Joints that only other policies know are held as in `stand`."""

@@ -11,11 +11,10 @@ def time_steps(engine: Engine, seconds: float) -> list[float]:
     """Seconds for each observe, infer and act, at the control cadence, on a robot at rest in its default pose."""
     contract, still = engine.bundle.contract, (0.0, 0.0, 0.0)
     pose = np.array([joint.default for joint in contract.joints.values()])
-    command = contract.command.idle or [0.0] * contract.command.size
     inputs = {name: np.zeros(size) for name, size in engine.needs.inputs.items()}
 
     def step() -> None:
-        engine.advance(pose, 0.0 * pose, rotations.IDENTITY, still, still, command, inputs)
+        engine.advance(pose, 0.0 * pose, rotations.IDENTITY, still, still, engine.idle_command, inputs)
         engine.signals.last_action[:] = 0.0  # with no robot to answer them, actions can run away
 
     try:

@@ -64,6 +64,10 @@ class JointCommand:
         return f"JointCommand({', '.join(f'{n}={row}' for n, row in zip(names, self.rows, strict=True))})"
 
 
+# The fields of `Needs` that each stand for one sensor value.
+SENSORS = ("joint_velocity", "orientation", "angular_velocity", "linear_velocity")
+
+
 @dataclass(frozen=True)
 class Needs:
     """The signals that a policy reads besides joint positions."""

@@ -55,7 +55,7 @@ class Diagnostics:
             **_percentiles("latency", self.latencies),
             **_percentiles("inference", self.inferences),
             "missed deadlines": self.missed,
-            "provider": engine.stages[-1].model.provider,
+            "provider": engine.provider,
             "threads": engine.runtime.threads,
             "loop": self._node.waiter.name,
         }

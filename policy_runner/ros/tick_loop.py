@@ -58,7 +58,7 @@ class TickLoop:
             "ready: %s at %g Hz on %s, threads: %d%s",
             ", ".join(node.supervisor.engines),
             1 / self._period,
-            engine.stages[-1].model.provider,
+            engine.provider,
             engine.runtime.threads,
             "; dry run, commands go to ~/debug/" if node.settings.dry_run else "",
         )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policy_runner.control.engine import Engine
+from policy_runner.control.seat import joint_order
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import PolicyRunnerError, one_line
@@ -52,10 +53,8 @@ class BareDriver:
         self.warnings: list[str] = []
         ((self._policy, self._engine),) = engines.items()
         self._names = names
-        self._indices = _indices(self._engine.joint_names, names)
+        self._indices = joint_order(self._engine.joint_names, names)
         self._failed = np.full((5, len(names)), np.nan)
-        command = self._engine.bundle.contract.command
-        self._idle = command.idle or [0.0] * command.size
 
     def tick(self, sample: Sample) -> Outcome:
         frame, indices = sample.frame, self._indices
@@ -68,7 +67,7 @@ class BareDriver:
                 frame.orientation,
                 frame.angular_velocity,
                 frame.linear_velocity,
-                frame.command or self._idle,
+                frame.command or self._engine.idle_command,
                 frame.inputs,
             )
         except PolicyRunnerError as error:
@@ -103,7 +102,7 @@ class SupervisedDriver:
             raise self._supervisor.engine.bundle.error(
                 "joints", f"it and the recording differ in {', '.join(odd)}. Give a bundle for that robot."
             )
-        self._inward, self._outward = _indices(ours, names), _indices(names, ours)
+        self._inward, self._outward = joint_order(ours, names), joint_order(names, ours)
         self._fresh = self._supervisor.save_state()["engines"]
 
     def tick(self, sample: Sample) -> Outcome:
@@ -134,11 +133,6 @@ class SupervisedDriver:
 
     def with_engines(self, engines: Mapping[str, Engine]) -> "SupervisedDriver":
         return SupervisedDriver(engines, self._names, self._supervisor.settings)
-
-
-def _indices(wanted: Sequence[str], available: Sequence[str]) -> NDArray[np.intp] | None:
-    """Where `wanted` lie in `available`, or None if the two are the same."""
-    return None if tuple(wanted) == tuple(available) else np.array([available.index(n) for n in wanted])
 
 
 def _reordered(state: Snapshot, indices: NDArray[np.intp] | None) -> Snapshot:
