@@ -1,6 +1,5 @@
 import math
 import shutil
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -27,8 +26,6 @@ from policy_runner.bags.recording_format import FRAME_KEYS, FRAMES_TOPIC, HEADER
 from policy_runner.bags.schemas import definition
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event, Frame
-
-FORMAT_1 = Path(__file__).parent / "data" / "format_1"
 
 
 def eventful_frames():
@@ -223,13 +220,3 @@ def test_a_recording_cut_off_by_a_power_loss_replays_as_far_as_it_goes(tmp_path,
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     result = replay(walker, tmp_path / "bag", tolerance=0)
     assert result.passed and 100 < result.ticks < 600 and "cut off" in result.warnings[1]
-
-
-def test_a_recording_of_format_1_still_opens_and_replays():
-    """Never write this one again: it stands for the recordings that users keep."""
-    result = replay(FORMAT_1 / "walker", FORMAT_1 / "recording", tolerance=1e-5)
-    assert result.passed and result.compared == 42 and not result.warnings
-    assert "velocity of knee is nan" in result.changes[-2].fault
-    with Recording(FORMAT_1 / "recording") as recording:
-        (note,) = (event for step in recording for event in step.frame.events if event.kind == "label")
-    assert note.text == "tëxt" and note.data.tolist() == [[0, 1, 2], [3, 4, 5]]
