@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from policy_runner.interfaces import messages
+from policy_runner.interfaces.cdr import read_stamp
 from policy_runner.ros.isolation import isolated_environment
-from policy_runner.wire import messages
-from policy_runner.wire.cdr import read_stamp
 
 G1 = Path(__file__).resolve().parents[2] / "shared" / "corpus" / "policies" / "g1_velocity"
 _STAMPED = struct.Struct("<4siI")
@@ -51,7 +51,7 @@ class Harness:
         from std_msgs.msg import String
 
         from policy_runner.ros import topics
-        from policy_runner.ros.waiting import make_waiter
+        from policy_runner.ros.executors import make_executor
 
         self.environment = environment
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
@@ -65,7 +65,7 @@ class Harness:
             topics.message_type(messages.JOINT_STATE), "joint_targets", self._hear, 10, raw=True
         )
         node.create_subscription(String, "policy_runner/mode", self._hear_mode, topics.LATCHED)
-        self.waiter = make_waiter(node, time.monotonic)
+        self.executor = make_executor(node, time.monotonic)
         self.mode = ""
         self._now = Measurement()
         self._sent = 0
@@ -94,7 +94,7 @@ class Harness:
         finally:
             process.terminate()
             process.wait(timeout=20)
-            self.waiter.idle(0.0)
+            self.executor.idle(0.0)
             self.mode = ""
 
     def feed(self, process, seconds, rate):
@@ -105,9 +105,9 @@ class Harness:
         while due < started + seconds:
             # Two real clocks drift. Without that, a timer would keep one lucky or unlucky phase all run.
             due = max(due + 0.998 / rate, time.monotonic() - 1 / rate)
-            self.waiter.idle(due - time.monotonic())
+            self.executor.idle(due - time.monotonic())
             while (left := due - time.monotonic()) > 0:
-                self.waiter.idle(left)
+                self.executor.idle(left)
 
             self._sent += 1
             if self._sent % (2 * per_tick) == 0:

@@ -19,15 +19,15 @@ from harness import G1, g1_bundle
 
 from policy_runner import Policy, RobotState
 from policy_runner.bags.bag_writer import BagWriter
-from policy_runner.bags.flight.recorder import FlightRecorder, FlightSettings, RecorderSettings
 from policy_runner.bags.reader import Bag
-from policy_runner.bags.replaying.request import Request
-from policy_runner.bags.replaying.run import replay_bag
-from policy_runner.control.policy_set import load_engines
+from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event, Frame
-from policy_runner.wire import messages
+from policy_runner.interfaces import messages
+from policy_runner.recorder.flight_recorder import FlightRecorder, FlightSettings, RecorderSettings
+from policy_runner.replay.request import ReplayRequest
+from policy_runner.replay.run import replay_bag
 
 COMMAND = (0.5, 0.0, 0.0)
 
@@ -81,15 +81,15 @@ def read(bundle, path):
 
 
 def replay(bundle, path):
-    replay_bag(Request([bundle]), path)
+    replay_bag(ReplayRequest([bundle]), path)
 
 
 def replay_out(bundle, path):
-    replay_bag(Request([bundle], out=path.with_suffix(".npz"), overwrite=True), path)
+    replay_bag(ReplayRequest([bundle], out=path.with_suffix(".npz"), overwrite=True), path)
 
 
 def check(bundle, path):
-    assert replay_bag(Request([bundle], check=True, tolerance=0), path).passed
+    assert replay_bag(ReplayRequest([bundle], check=True, tolerance=0), path).passed
 
 
 JOBS = {
@@ -136,7 +136,7 @@ def resident_megabytes(pid):
 
 def recorder_table(bundle, scratch):
     """Ticks at 50 Hz on a full window, with and without that window being written."""
-    supervisor = Supervisor(load_engines([bundle]), Settings(ramp_time=0.0, ramp_speed=100.0))
+    supervisor = Supervisor(load_policies([bundle]), Settings(ramp_time=0.0, ramp_speed=100.0))
     recorder = FlightRecorder(
         supervisor, RecorderSettings(flight_recorder=FlightSettings(folder=str(scratch)))
     )

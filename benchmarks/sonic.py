@@ -16,9 +16,9 @@ import numpy as np
 import onnxruntime
 
 from policy_runner import Policy
+from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.sonic.writing import write_bundle
-from policy_runner.importers.assemble import ContractOptions
-from policy_runner.inference.threads import time_at_cadence, usable_cpus
+from policy_runner.policy.inference.threads import time_at_cadence, usable_cpus
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from support import sonic
@@ -54,7 +54,7 @@ def policy_tick(policy):
 
 
 def identical_tokens(policy, folder):
-    encoder, rows = policy._engine.stages[0].model, sonic.encoder_rows(60)
+    encoder, rows = policy._policy.models[0].onnx, sonic.encoder_rows(60)
     expected = sonic.run_plain(folder / "model_encoder.onnx", rows)
     same = 0
     for row, token in zip(rows, expected, strict=True):

@@ -37,7 +37,8 @@ def bundle_page():
 
 
 def parameter_page():
-    from policy_runner.ros import policy_node, sim_node
+    from policy_runner.ros import node as policy_node
+    from policy_runner.ros import sim_node
 
     sections = [
         NOTICE,

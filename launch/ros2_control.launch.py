@@ -5,8 +5,8 @@ from pathlib import Path
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
+from policy_runner.interfaces.controllers_file import read_controllers
 from policy_runner.ros.launching import declare_arguments, given, node
-from policy_runner.wire.controllers_file import read_controllers
 
 REQUIRED = {
     "policy": "The bundle's folder.",

@@ -4,22 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from policy_runner.control.policy import Policy
-    from policy_runner.control.sonic.agent import SonicAgent
     from policy_runner.core.errors import PolicyRunnerError
     from policy_runner.core.state import JointCommand, RobotState
-    from policy_runner.observation.term import ObservationTerm
+    from policy_runner.policy.observation.term import ObservationTerm
+    from policy_runner.policy.policy import Policy
+    from policy_runner.sonic.agent import SonicAgent
 
 __all__ = ["JointCommand", "ObservationTerm", "Policy", "PolicyRunnerError", "RobotState", "SonicAgent"]
 
 # Imported on first use, so that a node has its signal handlers in place before anything slow is loaded.
 _MODULES = {
     "JointCommand": "core.state",
-    "ObservationTerm": "observation.term",
-    "Policy": "control.policy",
+    "ObservationTerm": "policy.observation.term",
+    "Policy": "policy.policy",
     "PolicyRunnerError": "core.errors",
     "RobotState": "core.state",
-    "SonicAgent": "control.sonic.agent",
+    "SonicAgent": "sonic.agent",
 }
 
 

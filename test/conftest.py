@@ -2,7 +2,9 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.environment import need_corpus
+from support import message_packages
+from support.bundles import write_walker
+from support.environment import need_corpus, need_rclpy
 
 from policy_runner.ros.isolation import isolated_environment
 
@@ -29,3 +31,24 @@ def _never_reach_a_robot(tmp_path_factory):
 @pytest.fixture(scope="session")
 def corpus():
     return need_corpus()
+
+
+@pytest.fixture(scope="session")
+def ros():
+    """The rig's module, where rclpy is installed."""
+    need_rclpy()
+    from support import rig
+
+    return rig
+
+
+@pytest.fixture(scope="module")
+def packages():
+    """Unitree's and the controller manager's messages. The first use compiles them."""
+    with message_packages.installed():
+        yield
+
+
+@pytest.fixture(scope="session")
+def walker(tmp_path_factory):
+    return write_walker(tmp_path_factory.mktemp("bundles") / "walker", command={"limits": [[-1, 1]] * 3})

@@ -22,10 +22,10 @@ def assert_replays(
     """`policy-runner replay --check` for a test: the keywords are its options, and a difference fails."""
     __tracebackhide__ = True
     # The node imports this package too, and has no use for replay.
-    from policy_runner.bags.replaying.request import Request
-    from policy_runner.bags.replaying.run import replay_bag
+    from policy_runner.replay.request import ReplayRequest
+    from policy_runner.replay.run import replay_bag
 
-    request = Request(
+    request = ReplayRequest(
         bundles=[Path(path) for path in (bundle, *policies)],
         check=True,
         against=None if against is None else Path(against),

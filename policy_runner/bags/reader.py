@@ -22,11 +22,11 @@ from policy_runner.bags.storage import mcap_file, ros1_file, sqlite_file
 from policy_runner.bags.storage.blocks import (
     MAX_BLOCK_BYTES,
     ZSTD_MAGIC,
-    Block,
     Channel,
     Contents,
     DamageError,
     Message,
+    MessageBlock,
 )
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.files import check_readable
@@ -53,7 +53,7 @@ class Bag:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         files, self.warnings = bag_files(self.path)
-        self._blocks: list[tuple[Block, Path]] = []
+        self._blocks: list[tuple[MessageBlock, Path]] = []
         counts: Counter[Channel] = Counter()
         self.end = 0
         with ExitStack() as stack:

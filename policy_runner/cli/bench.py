@@ -7,9 +7,9 @@ import numpy as np
 import typer
 
 from policy_runner.cli.reporting import JsonFlag, console, print_json
-from policy_runner.control.loading import load_engine
-from policy_runner.control.timing import time_steps
 from policy_runner.core.errors import CheckError
+from policy_runner.policy.loading import load_policy
+from policy_runner.policy.timing import time_steps
 
 
 def bench(
@@ -20,12 +20,12 @@ def bench(
     as_json: JsonFlag = False,
 ) -> None:
     """Time a policy at its control rate on this machine. Exits with 1 if it does not fit its period."""
-    engine = load_engine(bundle, threads, provider)
-    p50, p99, worst = (1e3 * np.percentile(time_steps(engine, seconds), [50, 99, 100])).tolist()
-    period = 1e3 * engine.period
+    policy = load_policy(bundle, threads, provider)
+    p50, p99, worst = (1e3 * np.percentile(time_steps(policy, seconds), [50, 99, 100])).tolist()
+    period = 1e3 * policy.period
     # A chunk model may run in the background, where it has half a chunk's time.
-    budget = period * max(1, engine.chunk_length // 2)
-    fits, provider, count = p99 < budget, engine.provider, engine.runtime.threads
+    budget = period * max(1, policy.chunk_length // 2)
+    fits, provider, count = p99 < budget, policy.provider, policy.runtime.threads
     if as_json:
         timing = {"period_ms": period, "budget_ms": budget, "p50_ms": p50, "p99_ms": p99, "max_ms": worst}
         print_json({"fits": fits, **timing, "provider": provider, "threads": count})

@@ -51,13 +51,13 @@ def doctor(
     if bag is None:
         require("rclpy", "ros")  # first, because the ROS wheels start Python afresh on import
     from policy_runner.bags.reader import Bag, parse_topic_options
-    from policy_runner.control.loading import load_engine
     from policy_runner.doctor.capture import capture_bag
     from policy_runner.doctor.checks import examine
-    from policy_runner.doctor.node_setup import Setup
+    from policy_runner.doctor.node_setup import NodeSetup
+    from policy_runner.policy.loading import load_policy
 
-    setup = Setup(
-        load_engine(bundle, threads, provider),
+    setup = NodeSetup(
+        load_policy(bundle, threads, provider),
         output,
         robot=robot,
         output_arrays=output_arrays.replace(",", " ").split(),

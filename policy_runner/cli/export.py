@@ -104,10 +104,10 @@ def export(
 ) -> None:
     """Turn a trained policy and its configs into a verified bundle."""
     # Imported here, so that --help and usage errors answer at once.
+    from policy_runner.export.configs.assemble import ContractOptions
+    from policy_runner.export.configs.statistics import StatisticsOptions
     from policy_runner.export.converted import ModelOptions
     from policy_runner.export.pipeline import ExportRequest, export_bundle
-    from policy_runner.importers.assemble import ContractOptions
-    from policy_runner.importers.statistics import StatisticsOptions
 
     if rate is not None and not 0 < rate < math.inf:
         raise InputError(f"--rate: {rate:g} is not a rate. Give the policy's steps per second, such as 50.")

@@ -7,11 +7,11 @@ import msgspec
 import typer
 
 from policy_runner.cli.reporting import JsonFlag, console, new_table, print_json
-from policy_runner.control.engine import Engine
-from policy_runner.control.layout import input_blocks
-from policy_runner.control.loading import load_engine
 from policy_runner.core.state import SENSORS
-from policy_runner.observation.observer import Observer
+from policy_runner.policy.loaded_policy import LoadedPolicy
+from policy_runner.policy.loading import load_policy
+from policy_runner.policy.observation.layout import input_blocks
+from policy_runner.policy.observation.observer import Observer
 
 _MOST_NUMBERS = 6
 
@@ -20,7 +20,7 @@ def inspect(
     bundle: Annotated[Path, typer.Argument(help="The bundle's folder.")], as_json: JsonFlag = False
 ) -> None:
     """Check a bundle, and show which slots hold what."""
-    summary = _summarise(load_engine(bundle))
+    summary = _summarise(load_policy(bundle))
     if as_json:
         return print_json(summary)
     tested = "self-test passed" if summary["self_tested"] else "no self-test"
@@ -42,15 +42,15 @@ def inspect(
     _print_table("Joints", summary["joints"])
 
 
-def _summarise(engine: Engine) -> dict[str, Any]:
-    contract, needs, actions = engine.bundle.contract, engine.needs, engine.actions
+def _summarise(policy: LoadedPolicy) -> dict[str, Any]:
+    contract, needs, actions = policy.bundle.contract, policy.needs, policy.actions
     driven = {joint for _, joint in actions.targets}
     return {
         "format": contract.format,
         "rate": contract.rate,
         "robot": contract.robot,
-        "self_tested": engine.self_tested,
-        "joint_names": engine.joint_names,
+        "self_tested": policy.self_tested,
+        "joint_names": policy.joint_names,
         "reads": [
             "joint_position",
             *(sensor for sensor in SENSORS if getattr(needs, sensor)),
@@ -60,15 +60,15 @@ def _summarise(engine: Engine) -> dict[str, Any]:
         "command_limits": contract.command.limits,
         "models": [
             {
-                "file": stage.file,
-                "inputs": {name: _slots(observer) for name, observer in stage.observers.items()},
-                "outputs": {name: list(array.shape) for name, array in stage.model.outputs.items()},
-                "state": stage.model.state,
+                "file": model.file,
+                "inputs": {name: _slots(observer) for name, observer in model.observers.items()},
+                "outputs": {name: list(array.shape) for name, array in model.onnx.outputs.items()},
+                "state": model.onnx.state,
             }
-            for stage in engine.stages
+            for model in policy.models
         ],
-        "action_output": engine.action_output,
-        "chunk_length": engine.chunk_length,
+        "action_output": policy.action_output,
+        "chunk_length": policy.chunk_length,
         "actions": [
             {
                 "slot": slot,

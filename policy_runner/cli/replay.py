@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 from rich.progress import Progress
 
-from policy_runner.bags.replaying.request import DEFAULT_TOLERANCE, Request, Result
 from policy_runner.cli.reporting import ForceFlag, JsonFlag, console, error_console, print_json
 from policy_runner.core.errors import InputError, PolicyRunnerError
 from policy_runner.core.files import atomic_file, check_writable
+from policy_runner.replay.request import DEFAULT_TOLERANCE, ReplayRequest, ReplayResult
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def replay(
             raise InputError(
                 f"{path}: it is given twice, and one would replace the other. Choose another path."
             )
-    request = Request(
+    request = ReplayRequest(
         bundles=[bundle, *(policy or ())],
         check=check or bool(against or junit),
         against=against,
@@ -90,9 +90,9 @@ def replay(
     raise typer.Exit(max(result.exit_code for result in results))
 
 
-def _replay_all(request: Request, paths: Sequence[Path], jobs: int) -> list[Result]:
-    from policy_runner.bags.replaying.many import replay_bags
-    from policy_runner.inference.threads import usable_cpus
+def _replay_all(request: ReplayRequest, paths: Sequence[Path], jobs: int) -> list[ReplayResult]:
+    from policy_runner.policy.inference.threads import usable_cpus
+    from policy_runner.replay.many import replay_bags
 
     with Progress(console=error_console, transient=True, disable=not error_console.is_terminal) as bar:
         task = bar.add_task("Replaying", total=len(paths))
@@ -102,10 +102,10 @@ def _replay_all(request: Request, paths: Sequence[Path], jobs: int) -> list[Resu
 
 
 def _write_documents(
-    results: Sequence[Result], bundle: str, report: Path | None, junit: Path | None, force: bool
+    results: Sequence[ReplayResult], bundle: str, report: Path | None, junit: Path | None, force: bool
 ) -> None:
-    from policy_runner.bags.report.junit import junit_xml
-    from policy_runner.bags.report.page import page
+    from policy_runner.replay.report.junit import junit_xml
+    from policy_runner.replay.report.page import page
 
     if report and any(result.html for result in results):
         with atomic_file(report, overwrite=force) as scratch:
@@ -115,7 +115,7 @@ def _write_documents(
             scratch.write_bytes(junit_xml(results, bundle))
 
 
-def _print(results: Sequence[Result], as_json: bool) -> None:
+def _print(results: Sequence[ReplayResult], as_json: bool) -> None:
     for result in results:
         for warning in result.warnings:
             log.warning("%s", warning if str(result.bag) in warning else f"{result.bag}: {warning}")
@@ -142,6 +142,6 @@ def _print(results: Sequence[Result], as_json: bool) -> None:
         console.print(f"{sum(result.passed is True for result in results)} of {len(results)} bags pass")
 
 
-def _plain(result: Result) -> dict[str, Any]:
+def _plain(result: ReplayResult) -> dict[str, Any]:
     fields = {key: value for key, value in asdict(result).items() if key != "html"}
     return {"passed": result.passed, "verdict": result.verdict, **fields}

@@ -12,7 +12,7 @@ from rich.progress import track
 from policy_runner.cli.reporting import ForceFlag, JsonFlag, console, error_console, new_table, print_json
 from policy_runner.cli.simulating import VideoOption, finish, make_scenario, run_scenario
 from policy_runner.core.errors import InputError
-from policy_runner.sim.outcome import Outcome
+from policy_runner.sim.outcome import SimOutcome
 from policy_runner.sim.sweep import LADDERS, Margin
 from policy_runner.sim.sweep import sweep as sweep_disturbances
 
@@ -64,7 +64,7 @@ def sim(
         finish(outcome, ros or real_time, as_json)
 
 
-def _print_sweep(outcome: Outcome, margins: list[Margin], as_json: bool) -> None:
+def _print_sweep(outcome: SimOutcome, margins: list[Margin], as_json: bool) -> None:
     if as_json:
         return print_json(
             {**msgspec.structs.asdict(outcome), "sweep": {m.disturbance: asdict(m) for m in margins}}

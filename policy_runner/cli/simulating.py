@@ -11,7 +11,7 @@ import typer
 from rich.live import Live
 
 from policy_runner.cli.reporting import console, error_console, print_json
-from policy_runner.control.policy_set import load_engines
+from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import CheckError, require
@@ -19,7 +19,7 @@ from policy_runner.core.files import check_writable
 from policy_runner.core.typed import convert
 from policy_runner.ros.pair import run_pair
 from policy_runner.sim.graphics import choose_offscreen_backend
-from policy_runner.sim.outcome import Outcome, Progress
+from policy_runner.sim.outcome import Progress, SimOutcome
 from policy_runner.sim.scenario import Scenario
 
 VideoOption = Annotated[Path | None, typer.Option(help="Write the run to an .mp4 or .gif file.")]
@@ -42,10 +42,10 @@ def run_scenario(
     paced: bool,
     real_time: bool = False,
     watch: Watch | None = None,
-) -> Outcome:
+) -> SimOutcome:
     from policy_runner.sim.local import check_simulable, run_local
 
-    supervisor = Supervisor(load_engines([bundle]), Settings())
+    supervisor = Supervisor(load_policies([bundle]), Settings())
     if not ros:
         return run_local(supervisor, scenario, paced, watch)
     check_simulable(supervisor)
@@ -76,7 +76,7 @@ def live_progress() -> Iterator[Watch]:
         yield watch
 
 
-def finish(outcome: Outcome, ros: bool, as_json: bool) -> None:
+def finish(outcome: SimOutcome, ros: bool, as_json: bool) -> None:
     """Print the outcome, and exit with 1 unless the robot stayed up."""
     if as_json:
         print_json({**msgspec.structs.asdict(outcome), "ros": ros})

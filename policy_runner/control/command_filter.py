@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from policy_runner.control.engine import Engine
 from policy_runner.control.settings import Settings
 from policy_runner.core.state import Frame, Snapshot
+from policy_runner.policy.loaded_policy import LoadedPolicy
 
 # Clamping garbage to the trained range would turn it into full speed.
 _LARGEST = 1e6
@@ -39,9 +39,9 @@ class CommandFilter:
         """A command from before a stop must not move the robot after the next start."""
         self._heard = _Heard(ignore_until=until + 1e-6)
 
-    def missing(self, engine: Engine, time: float) -> str:
+    def missing(self, policy: LoadedPolicy, time: float) -> str:
         """Why that policy has no command, or "". Zeros are no safe stand-in for a free-form one."""
-        if engine.needs.command != "free" or engine.bundle.contract.command.idle or self._fresh(time):
+        if policy.needs.command != "free" or policy.bundle.contract.command.idle or self._fresh(time):
             return ""
         if self._heard.command is None:
             return "command: nothing received, and the bundle has no command.idle"
@@ -50,12 +50,12 @@ class CommandFilter:
             f"(limit {self._timeout:g} s, command_timeout)"
         )
 
-    def command_for(self, engine: Engine, time: float, warnings: list[str]) -> Sequence[float] | None:
-        if not engine.needs.command:
+    def command_for(self, policy: LoadedPolicy, time: float, warnings: list[str]) -> Sequence[float] | None:
+        if not policy.needs.command:
             return None
-        spec, command = engine.bundle.contract.command, self._heard.command
+        spec, command = policy.bundle.contract.command, self._heard.command
         if command is None or not self._fresh(time):
-            return engine.idle_command
+            return policy.idle_command
         if self._clamp and spec.limits:
             for value, (low, high) in zip(command, spec.limits, strict=True):
                 if not low <= value <= high:

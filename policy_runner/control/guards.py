@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from policy_runner.control.robot import Robot
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.control.settings import GuardSettings
 from policy_runner.core import rotations
 from policy_runner.core.state import Frame
@@ -16,7 +16,7 @@ from policy_runner.core.values import LIMIT, worst_index
 Guard = Callable[[Frame], str]
 
 
-def build_guards(robot: Robot, settings: GuardSettings) -> list[Guard]:
+def build_guards(robot: RobotSpec, settings: GuardSettings) -> list[Guard]:
     """The guards that are on, in order: each may rely on those before it."""
     table: list[tuple[bool, Guard]] = [
         (settings.stale.enabled, _stale(robot, settings)),
@@ -29,7 +29,7 @@ def build_guards(robot: Robot, settings: GuardSettings) -> list[Guard]:
     return [guard for enabled, guard in table if enabled]
 
 
-def build_start_checks(robot: Robot, settings: GuardSettings) -> list[Guard]:
+def build_start_checks(robot: RobotSpec, settings: GuardSettings) -> list[Guard]:
     """What must hold before any motion, on top of the guards."""
     checks = [_all_seen(robot), *build_guards(robot, settings)]
     if settings.tilt.enabled and robot.needs.orientation:
@@ -44,7 +44,7 @@ def first_cause(guards: Sequence[Guard], frame: Frame) -> str:
     return ""
 
 
-def _all_seen(robot: Robot) -> Guard:
+def _all_seen(robot: RobotSpec) -> Guard:
     def check(frame: Frame) -> str:
         unseen = [
             name for name, age in zip(robot.joint_names, frame.joint_age, strict=True) if age == math.inf
@@ -60,7 +60,7 @@ def _all_seen(robot: Robot) -> Guard:
     return check
 
 
-def _stale(robot: Robot, settings: GuardSettings) -> Guard:
+def _stale(robot: RobotSpec, settings: GuardSettings) -> Guard:
     limits, needs = settings.stale, robot.needs
     imu_limit = limits.imu if needs.imu else math.inf
     odom_limit = limits.odom if needs.linear_velocity else math.inf
@@ -89,7 +89,7 @@ def _silence(source: str, age: float, limit: float, key: str) -> str:
     return f"{source} is stale: no new sample for {age:.3f} s (limit {limit:g} s, {key})"
 
 
-def _usable_imu(robot: Robot) -> Guard:
+def _usable_imu(robot: RobotSpec) -> Guard:
     """Has no switch: without these values there is no observation to build."""
     needs = robot.needs
 
@@ -109,7 +109,7 @@ def _usable_imu(robot: Robot) -> Guard:
     return check
 
 
-def _values(robot: Robot, limit: float) -> Guard:
+def _values(robot: RobotSpec, limit: float) -> Guard:
     needs, squared = robot.needs, limit * limit
     position_limits = np.where(robot.wheels, LIMIT, limit)  # a wheel's angle grows without bound
 
@@ -141,7 +141,7 @@ def _values(robot: Robot, limit: float) -> Guard:
     return check
 
 
-def _tilt(robot: Robot, limit: float, key: str) -> Guard:
+def _tilt(robot: RobotSpec, limit: float, key: str) -> Guard:
     sensor_to_base = rotations.conjugate(robot.mounting) if robot.mounting else None
 
     def check(frame: Frame) -> str:
@@ -155,7 +155,7 @@ def _tilt(robot: Robot, limit: float, key: str) -> Guard:
     return check
 
 
-def _joint_speed(robot: Robot, limit: float) -> Guard:
+def _joint_speed(robot: RobotSpec, limit: float) -> Guard:
     def check(frame: Frame) -> str:
         velocity = frame.joint_vel
         if velocity.dot(velocity) <= limit * limit:
@@ -171,7 +171,7 @@ def _joint_speed(robot: Robot, limit: float) -> Guard:
     return check
 
 
-def _joint_range(robot: Robot, margin: float) -> Guard:
+def _joint_range(robot: RobotSpec, margin: float) -> Guard:
     low, high = (robot.low - margin).tolist(), (robot.high + margin).tolist()
 
     def check(frame: Frame) -> str:

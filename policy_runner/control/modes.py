@@ -20,14 +20,14 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 
 from policy_runner.control.command_filter import CommandFilter
-from policy_runner.control.engine import Engine
 from policy_runner.control.guards import build_start_checks, first_cause
-from policy_runner.control.motion import Motion
-from policy_runner.control.robot import Robot
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.control.seat import Seat
 from policy_runner.control.settings import Settings
+from policy_runner.control.transitions import Transitions
 from policy_runner.core.errors import InputError, PolicyRunnerError, one_line, suggest
 from policy_runner.core.state import Array, Event, Frame, JointCommand, Mode
+from policy_runner.policy.loaded_policy import LoadedPolicy
 
 MOVING = ("ramp", "stand", "run")
 
@@ -37,7 +37,7 @@ class Reply(msgspec.Struct, frozen=True):
     message: str
 
 
-class State(msgspec.Struct):
+class SupervisorState(msgspec.Struct):
     """Values are replaced, never changed in place, so a shallow copy is a snapshot."""
 
     policy: str
@@ -61,9 +61,9 @@ class Modes:
 
     def __init__(
         self,
-        robot: Robot,
+        robot: RobotSpec,
         seats: Mapping[str, Seat],
-        motion: Motion,
+        motion: Transitions,
         commands: CommandFilter,
         settings: Settings,
     ) -> None:
@@ -75,7 +75,7 @@ class Modes:
         self._start_checks = build_start_checks(robot, settings.guards)
         first = next(iter(seats))
         pose = seats[first].stand[JointCommand.POSITION]
-        self.state = State(first, pose, pose)
+        self.state = SupervisorState(first, pose, pose)
         self._handlers: dict[str, Callable[[Event, Frame], str]] = {
             "stand": self._stand,
             "start": self._start,
@@ -93,8 +93,8 @@ class Modes:
         }
 
     @property
-    def engine(self) -> Engine:
-        return self._seats[self.state.policy].engine
+    def policy(self) -> LoadedPolicy:
+        return self._seats[self.state.policy].policy
 
     def answer(self, event: Event, frame: Frame) -> Reply:
         try:
@@ -108,7 +108,7 @@ class Modes:
             return "the emergency stop is engaged"
         if state.fault:
             return f"a fault is latched until reset: {state.fault}"
-        own = first_cause(self._start_checks, frame) or self._commands.missing(self.engine, frame.time)
+        own = first_cause(self._start_checks, frame) or self._commands.missing(self.policy, frame.time)
         return "; ".join(filter(None, [*state.blocks.values(), own]))
 
     def damp(self, cause: str | Exception) -> None:
@@ -117,7 +117,7 @@ class Modes:
         if state.mode != "damp":
             self._commands.forget(state.time)
             for seat in self._seats.values():
-                seat.engine.reset()
+                seat.policy.reset()
         if isinstance(cause, Exception) and not isinstance(cause, PolicyRunnerError):
             cause = f"inference raised {type(cause).__name__}: {cause}"
         state.mode, state.fault = "damp", state.fault or one_line(cause)
@@ -148,13 +148,13 @@ class Modes:
     def _begin_policy(self, name: str, outgoing: str | None) -> None:
         state = self.state
         assert state.command is not None
-        self._seats[name].engine.reset()
+        self._seats[name].policy.reset()
         self._motion.begin_blend(state.command, outgoing)
         state.mode, state.policy, state.autostart, state.deferred = "run", name, False, None
 
     def _defer(self, event: Event) -> str:
         """Hold a request back while leaving the clip could drop the robot."""
-        reference = self.engine.signals.reference
+        reference = self.policy.signals.reference
         if self.state.mode != "run" or event.value or not (reference and reference.mid_clip):
             return ""
         self.state.deferred = (event.kind, event.name)
@@ -215,7 +215,7 @@ class Modes:
             if state.deferred and state.deferred[0] == "switch":
                 state.deferred = None
         elif state.mode == "run":
-            if reason := self._commands.missing(self._seats[event.name].engine, frame.time):
+            if reason := self._commands.missing(self._seats[event.name].policy, frame.time):
                 raise InputError(reason)
             if waiting := self._defer(event):
                 return waiting
@@ -265,13 +265,13 @@ class Modes:
     def _chunk(self, event: Event, frame: Frame) -> str:
         if self.state.mode == "run":
             try:
-                self._seats[event.name].engine.receive(int(event.value))
+                self._seats[event.name].policy.receive(int(event.value))
             except Exception as error:
                 self.damp(error)
         return ""
 
     def _to_reference(self, event: Event, frame: Frame) -> str:
-        engine = self._seats[event.name].engine if event.name in self._seats else self.engine
-        if engine.signals.reference is None:
+        policy = self._seats[event.name].policy if event.name in self._seats else self.policy
+        if policy.signals.reference is None:
             raise InputError(f"'{event.kind}' needs a policy that follows a reference motion")
-        return engine.signals.reference.request(event)
+        return policy.signals.reference.request(event)

@@ -7,16 +7,16 @@ import msgspec
 import numpy as np
 
 from policy_runner.control.command_filter import CommandFilter
-from policy_runner.control.engine import Engine
 from policy_runner.control.guards import build_guards, first_cause
-from policy_runner.control.modes import MOVING, Modes, Reply, State
-from policy_runner.control.motion import Motion
-from policy_runner.control.robot import Robot
+from policy_runner.control.modes import MOVING, Modes, Reply, SupervisorState
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.control.seat import Seat
 from policy_runner.control.settings import LONGEST_SAFE_BLEND, Settings
+from policy_runner.control.transitions import Transitions
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, Event, Frame, JointCommand, Mode, Snapshot
 from policy_runner.core.values import LIMIT
+from policy_runner.policy.loaded_policy import LoadedPolicy
 
 # No joint gets this far past its range, in rad. A driver that ignores gains must not be sent there to hold.
 _IMPOSSIBLE = math.pi
@@ -32,19 +32,19 @@ class Tick(msgspec.Struct, frozen=True):
 
 
 class Supervisor:
-    def __init__(self, engines: Mapping[str, Engine], settings: Settings) -> None:
+    def __init__(self, policies: Mapping[str, LoadedPolicy], settings: Settings) -> None:
         """The first of `engines` is the policy to begin with."""
-        if settings.after_clip and settings.after_clip not in engines:
+        if settings.after_clip and settings.after_clip not in policies:
             raise InputError(
-                f"after_clip: no policy '{settings.after_clip}'. {suggest(settings.after_clip, engines)}"
+                f"after_clip: no policy '{settings.after_clip}'. {suggest(settings.after_clip, policies)}"
             )
-        self.engines = engines
+        self.policies = policies
         self.settings = settings
-        self.robot = robot = Robot(engines, settings.guards.joint_speed.enabled)
-        seats = {name: Seat(engine, robot) for name, engine in engines.items()}
+        self.robot = robot = RobotSpec(policies, settings.guards.joint_speed.enabled)
+        seats = {name: Seat(policy, robot) for name, policy in policies.items()}
         self._guards = build_guards(robot, settings.guards)
         self._commands = CommandFilter(settings)
-        self._motion = Motion(robot, seats, self._commands, settings)
+        self._motion = Transitions(robot, seats, self._commands, settings)
         self._modes = Modes(robot, seats, self._motion, self._commands, settings)
         self._warnings: list[str] = []
         values = settings.guards.values
@@ -61,9 +61,9 @@ class Supervisor:
         return self._modes.state.mode
 
     @property
-    def engine(self) -> Engine:
+    def policy(self) -> LoadedPolicy:
         """The current policy."""
-        return self._modes.engine
+        return self._modes.policy
 
     def advice(self) -> list[str]:
         """Settings that are allowed but unwise."""
@@ -115,15 +115,15 @@ class Supervisor:
             "supervisor": msgspec.structs.asdict(self._modes.state),
             "motion": self._motion.save_state(),
             "commands": self._commands.save_state(),
-            "engines": {name: engine.save_state() for name, engine in self.engines.items()},
+            "engines": {name: policy.save_state() for name, policy in self.policies.items()},
         }
 
     def restore_state(self, state: Snapshot) -> None:
-        self._modes.state = State(**state["supervisor"])
+        self._modes.state = SupervisorState(**state["supervisor"])
         self._motion.restore_state(state["motion"])
         self._commands.restore_state(state["commands"])
-        for name, engine in self.engines.items():
-            engine.restore_state(state["engines"][name])
+        for name, policy in self.policies.items():
+            policy.restore_state(state["engines"][name])
 
     def _advance(self, frame: Frame) -> None:
         modes = self._modes
@@ -136,7 +136,7 @@ class Supervisor:
             state.mode = "stand"
             if state.after_ramp == "run" and not (reply := modes.answer(Event("start"), frame)).accepted:
                 self._warnings.append(f"standing, but the policy cannot start: {reply.message}")
-        if state.mode == "run" and modes.engine.signals.reference:
+        if state.mode == "run" and modes.policy.signals.reference:
             self._follow_clip(frame)
         if state.mode == "ramp":
             # Under stand gains the joints sag below their targets, and starting from there would jolt.
@@ -150,7 +150,7 @@ class Supervisor:
                 modes.damp(error)
 
     def _follow_clip(self, frame: Frame) -> None:
-        state, reference = self._modes.state, self.engine.signals.reference
+        state, reference = self._modes.state, self.policy.signals.reference
         if reference is None or reference.mid_clip:
             return
         if not state.deferred and self.settings.after_clip and reference.finished:
@@ -171,5 +171,5 @@ class Supervisor:
             f"time jumped back from {self._modes.state.time:.3f} s to {frame.time:.3f} s: the policy's state was reset"
         )
         self._commands.forget(-math.inf)
-        for engine in self.engines.values():
-            engine.reset()
+        for policy in self.policies.values():
+            policy.reset()

@@ -13,9 +13,9 @@ import msgspec
 
 from policy_runner.bags.locate import find_bags
 from policy_runner.bags.reader import Bag
-from policy_runner.bags.recording import Recording, is_recording
 from policy_runner.core.errors import InputError, require, suggest
 from policy_runner.core.files import atomic_folder
+from policy_runner.core.statistics_file import MANIFEST_FILE, read_json
 from policy_runner.core.typed import Positive, Record, convert
 from policy_runner.dataset.arguments import share
 from policy_runner.dataset.episode_file import (
@@ -31,7 +31,7 @@ from policy_runner.dataset.from_recording import recorded_episodes
 from policy_runner.dataset.from_topics import BagOptions, topic_episodes
 from policy_runner.dataset.statistics_cache import refresh_statistics
 from policy_runner.dataset.targets import DISCOUNT
-from policy_runner.importers.statistics_file import MANIFEST_FILE, read_json
+from policy_runner.recorder.recording import Recording, is_recording
 
 _KIND = "policy_runner.dataset"
 _MAX_RATE = 10_000

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from policy_runner.core.statistics_file import GROUPS, scaling_of
 from policy_runner.dataset.arguments import count
 from policy_runner.dataset.episode_file import list_episodes, open_episode
 from policy_runner.dataset.sampling import SAMPLE_TYPES, epoch_layout, index_steps, locate
 from policy_runner.dataset.statistics import ScalingMode
 from policy_runner.dataset.statistics_cache import refresh_statistics
 from policy_runner.dataset.targets import action_chunk, monte_carlo_returns
-from policy_runner.importers.statistics_file import GROUPS, scaling_of
 
 
 class EpisodeDataset:

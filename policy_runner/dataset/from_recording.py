@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from policy_runner.bags.recording import Recording
-from policy_runner.bags.recording_format import Step
 from policy_runner.core.state import Event
 from policy_runner.dataset.episode_file import Episode, Labels
+from policy_runner.recorder.format import Step
+from policy_runner.recorder.recording import Recording
 
 
 @dataclass

@@ -11,13 +11,13 @@ from policy_runner.bags.reader import Bag, Topic
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.presets import load_preset
 from policy_runner.core.state import Array
-from policy_runner.wire import messages, ros2_control
-from policy_runner.wire.cdr import MalformedError
-from policy_runner.wire.joint_states import JointStates
-from policy_runner.wire.unitree_command import LowCmdDecoder
-from policy_runner.wire.unitree_layout import FAMILIES
-from policy_runner.wire.unitree_motors import Motors
-from policy_runner.wire.unitree_state import LowState
+from policy_runner.interfaces import messages, ros2_control
+from policy_runner.interfaces.cdr import MalformedError
+from policy_runner.interfaces.joint_states import JointStates
+from policy_runner.interfaces.unitree.layout import FAMILIES
+from policy_runner.interfaces.unitree.lowcmd import LowCmdDecoder
+from policy_runner.interfaces.unitree.lowstate import LowState
+from policy_runner.interfaces.unitree.motors import Motors
 
 _LOW_STATES = [family.state_type for family in FAMILIES.values()]
 _LOW_COMMANDS = [family.command_type for family in FAMILIES.values()]

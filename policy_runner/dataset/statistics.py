@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array
-from policy_runner.importers.statistics_file import GROUPS, MEASURES, Scaling, scaling_of
+from policy_runner.core.statistics_file import GROUPS, MEASURES, Scaling, scaling_of
 
 Group = Literal["actions", "proprio"]
 ScalingMode = Literal["min_max", "min_max_non_negative", "mean_std"]

@@ -9,9 +9,9 @@ from pathlib import Path
 from policy_runner.core.errors import InputError
 from policy_runner.core.files import atomic_file
 from policy_runner.core.state import Array
+from policy_runner.core.statistics_file import GROUPS, STATISTICS_FILE, read_statistics
 from policy_runner.dataset.episode_file import EpisodeEntry, digest, list_episodes, read_array
 from policy_runner.dataset.statistics import compute_statistics, post_norm
-from policy_runner.importers.statistics_file import GROUPS, STATISTICS_FILE, read_statistics
 
 log = logging.getLogger(__name__)
 

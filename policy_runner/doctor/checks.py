@@ -6,11 +6,11 @@ import numpy as np
 
 from policy_runner.doctor import graph_checks, imu_checks, joint_checks, machine_checks, topic_checks
 from policy_runner.doctor.capture import Capture
-from policy_runner.doctor.case import Case
 from policy_runner.doctor.finding import Finding
-from policy_runner.doctor.node_setup import Setup
+from policy_runner.doctor.node_setup import NodeSetup
+from policy_runner.doctor.readings import Readings
 
-CHECKS: dict[str, Callable[[Case], Finding]] = {
+CHECKS: dict[str, Callable[[Readings], Finding]] = {
     "rmw": graph_checks.rmw,
     "topics": topic_checks.topics,
     "messages": topic_checks.messages,
@@ -32,7 +32,7 @@ CHECKS: dict[str, Callable[[Case], Finding]] = {
 }
 
 
-def examine(setup: Setup, capture: Capture) -> dict[str, Finding]:
+def examine(setup: NodeSetup, capture: Capture) -> dict[str, Finding]:
     with np.errstate(all="ignore"):  # a broken driver sends anything
-        case = Case(setup, capture)
+        case = Readings(setup, capture)
         return {name: check(case) for name, check in CHECKS.items()}

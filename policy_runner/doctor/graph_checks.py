@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from policy_runner.core.presets import load_preset, preset_names
 from policy_runner.doctor.capture import Endpoint
-from policy_runner.doctor.case import Case
 from policy_runner.doctor.finding import Finding, combine, some
-from policy_runner.wire.outputs import Channel
+from policy_runner.doctor.readings import Readings
+from policy_runner.interfaces.joint_targets import Channel
 
 DEADLINE_PERIODS = 2.5  # the node's default
 
@@ -16,7 +16,7 @@ _ONLOOKERS = ("rosbag2", "_ros2cli", "rviz", "rqt", "foxglove", "plotjuggler", "
 _NOT_IN_A_BAG = Finding("undecided", "a bag does not say", "Run the doctor on the live robot too.")
 
 
-def listeners(case: Case) -> Finding:
+def listeners(case: Readings) -> Finding:
     def listener(channel: Channel) -> Finding:
         name, found = case.setup.names[channel.topic], _drivers(case, channel)
         if fitting := [each for each in found if each.type == channel.type]:
@@ -37,7 +37,7 @@ def listeners(case: Case) -> Finding:
     return combine(map(listener, case.setup.channels)) if case.capture.live else _NOT_IN_A_BAG
 
 
-def qos(case: Case) -> Finding:
+def qos(case: Readings) -> Finding:
     """Only the outputs can mismatch: the node subscribes best effort and volatile, which hears any publisher."""
     if not case.capture.live:
         return _NOT_IN_A_BAG
@@ -54,7 +54,7 @@ def qos(case: Case) -> Finding:
     )
 
 
-def rivals(case: Case) -> Finding:
+def rivals(case: Readings) -> Finding:
     setup, capture = case.setup, case.capture
     if not capture.live:
         return _NOT_IN_A_BAG
@@ -77,9 +77,9 @@ def rivals(case: Case) -> Finding:
     return Finding("pass", f"only {ours.owner} commands" if ours else f"nobody commands on {name}")
 
 
-def rmw(case: Case) -> Finding:
+def rmw(case: Readings) -> Finding:
     setup, capture = case.setup, case.capture
-    robot = setup.engine.bundle.contract.robot
+    robot = setup.policy.bundle.contract.robot
     may_be_unitree = not case.joints and robot in preset_names() and load_preset(str(robot)).unitree
     if not setup.lowstate and not may_be_unitree:
         return Finding("unused", "the output is not Unitree's")
@@ -98,7 +98,7 @@ def rmw(case: Case) -> Finding:
     )
 
 
-def _fit(case: Case, channel: Channel, listener: Endpoint) -> Iterator[Finding]:
+def _fit(case: Readings, channel: Channel, listener: Endpoint) -> Iterator[Finding]:
     who = f"{_owners([listener])} on {case.setup.names[channel.topic]}"
     period = case.setup.robot.period
     offered = DEADLINE_PERIODS * period if channel == case.setup.channels[0] else math.inf
@@ -120,7 +120,7 @@ def _fit(case: Case, channel: Channel, listener: Endpoint) -> Iterator[Finding]:
         yield Finding("warn", detail, "Subscribe as reliable and transient local.")
 
 
-def _drivers(case: Case, channel: Channel) -> list[Endpoint]:
+def _drivers(case: Readings, channel: Channel) -> list[Endpoint]:
     subscribers = case.capture.subscribers.get(case.setup.names[channel.topic], [])
     return [
         each
@@ -129,7 +129,7 @@ def _drivers(case: Case, channel: Channel) -> list[Endpoint]:
     ]
 
 
-def _is_policy_node(case: Case, endpoint: Endpoint) -> bool:
+def _is_policy_node(case: Readings, endpoint: Endpoint) -> bool:
     """Under whatever name, it publishes its mode and its fault."""
     return bool(endpoint.owner) and all(
         f"{endpoint.owner}/{part}" in case.capture.types for part in ("mode", "fault")

@@ -9,8 +9,8 @@ import numpy as np
 from policy_runner.core import rotations
 from policy_runner.core.state import Array
 from policy_runner.doctor.agreement import Mask, compare
-from policy_runner.doctor.case import Case
 from policy_runner.doctor.finding import Finding
+from policy_runner.doctor.readings import Readings
 
 _UP = np.array([0.0, 0.0, 1.0])
 _MOST_DEGREES = 15.0  # between the two ups; walking and a coarse calibration stay well below it
@@ -23,7 +23,7 @@ _INVERSE = "The quaternion looks inverted. It must turn sensor vectors into the 
 _MOUNTING = "state the mounting in policy.yaml, such as imu_rpy: [3.14159, 0, 0] for upside down"
 
 
-def fields(case: Case) -> Finding:
+def fields(case: Readings) -> Finding:
     needs = case.setup.robot.needs
     if not needs.imu or not case.imu:
         return _NO_IMU if needs.imu else _UNUSED
@@ -37,7 +37,7 @@ def fields(case: Case) -> Finding:
     return Finding("pass", "it has what the policy reads")
 
 
-def orientation(case: Case) -> Finding:
+def orientation(case: Readings) -> Finding:
     if not case.setup.robot.needs.orientation:
         return Finding("unused", "this policy reads no orientation")
     if not case.imu or not _is_unit(case.imu.values[0]).all():
@@ -64,7 +64,7 @@ def orientation(case: Case) -> Finding:
     return Finding("fail", f"the quaternion's up is {angle:.0f} deg from the accelerometer's", fix)
 
 
-def upright(case: Case) -> Finding:
+def upright(case: Readings) -> Finding:
     robot, limit = case.setup.robot, case.setup.guards.tilt.start_limit
     if not robot.needs.imu or not case.imu:
         return _NO_IMU if robot.needs.imu else _UNUSED
@@ -82,7 +82,7 @@ def upright(case: Case) -> Finding:
     return Finding("fail", f"by this IMU the base is {state}, and a start allows {limit:g} deg", fix)
 
 
-def gyro(case: Case) -> Finding:
+def gyro(case: Readings) -> Finding:
     if not case.setup.robot.needs.imu:
         return _UNUSED
     if not case.imu or not _is_unit(case.imu.values[0]).all() or not np.isfinite(case.imu.values[1]).all():

@@ -9,15 +9,15 @@ import numpy as np
 
 from policy_runner.core.state import Array
 from policy_runner.doctor.agreement import Mask, compare
-from policy_runner.doctor.case import Case
 from policy_runner.doctor.finding import Finding, some
+from policy_runner.doctor.readings import Readings
 
 _NO_JOINTS = Finding("undecided", "none of the bundle's joints was heard")
 _NO_VELOCITIES = "Fill `velocity` for every joint, in rad/s."
 _BIAS = 0.3  # rad/s
 
 
-def names(case: Case) -> Finding:
+def names(case: Readings) -> Finding:
     ours, lowstate = case.setup.robot.joint_names, case.setup.lowstate
     if not case.joints and not case.seen_names:
         return _NO_JOINTS
@@ -41,7 +41,7 @@ def names(case: Case) -> Finding:
     )
 
 
-def positions(case: Case) -> Finding:
+def positions(case: Readings) -> Finding:
     if not case.joints:
         return _NO_JOINTS
     robot, margin = case.setup.robot, case.setup.guards.joint_range.limit
@@ -70,7 +70,7 @@ def positions(case: Case) -> Finding:
     return Finding("fail", detail, "Check the joints' zero, sign and unit against the training model.")
 
 
-def velocities(case: Case) -> Finding:
+def velocities(case: Readings) -> Finding:
     if not case.joints:
         return _NO_JOINTS
     _, velocity, age = case.joints.values
@@ -83,11 +83,11 @@ def velocities(case: Case) -> Finding:
         fix = "If a joint_state_publisher is running beside the driver, stop it."
         return Finding("fail", f"{absent.any(axis=1).mean():.0%} of the samples have none", fix)
     unread = " This policy reads none, so guards.joint_speed.enabled:=false would do too."
-    fix = _NO_VELOCITIES + unread * (not case.setup.engine.needs.joint_velocity)
+    fix = _NO_VELOCITIES + unread * (not case.setup.policy.needs.joint_velocity)
     return Finding("fail", f"empty or NaN: {_which(case, absent.any(axis=0))}", fix)
 
 
-def velocity_scale(case: Case) -> Finding:
+def velocity_scale(case: Readings) -> Finding:
     if not case.joints:
         return _NO_JOINTS
     rows = np.isfinite(case.joints.values[:2]).all(axis=(0, 2))
@@ -109,7 +109,7 @@ def velocity_scale(case: Case) -> Finding:
     return Finding("pass", f"they add up to the motion of the {found.right.sum()} joints that moved")
 
 
-def _real_rows(case: Case) -> Mask:
+def _real_rows(case: Readings) -> Mask:
     """Leaves out a stray publisher's zeros, which the check on velocities reports."""
     assert case.joints is not None
     _, velocity, age = case.joints.values
@@ -117,7 +117,7 @@ def _real_rows(case: Case) -> Mask:
     return complete if complete.any() else ~complete
 
 
-def _which(case: Case, chosen: Any) -> str:
+def _which(case: Readings, chosen: Any) -> str:
     return "every joint" if chosen.all() else some(compress(case.setup.robot.joint_names, chosen))
 
 

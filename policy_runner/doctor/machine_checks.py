@@ -5,29 +5,29 @@ import os
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
-from policy_runner.control.engine import Engine
-from policy_runner.control.loading import time_inference
-from policy_runner.control.timing import time_steps
-from policy_runner.doctor.case import Case
 from policy_runner.doctor.finding import Finding
+from policy_runner.doctor.readings import Readings
+from policy_runner.policy.loaded_policy import LoadedPolicy
+from policy_runner.policy.loading import time_inference
+from policy_runner.policy.timing import time_steps
 
 _TIMING_SECONDS = 0.2
 _FASTER = "Try threads:=auto, a GPU provider or a smaller model; `policy-runner bench` compares them."
 
 
-def inference(case: Case) -> Finding:
-    engine = case.setup.engine
-    is_chunked = engine.chunk_length > 1
-    seconds = statistics.median((time_inference if is_chunked else time_steps)(engine, _TIMING_SECONDS))
-    detail = f"{seconds * 1e3:.2f} ms on this machine, and the period is {engine.period * 1e3:g} ms"
-    if seconds <= engine.period / 2:
+def inference(case: Readings) -> Finding:
+    policy = case.setup.policy
+    is_chunked = policy.chunk_length > 1
+    seconds = statistics.median((time_inference if is_chunked else time_steps)(policy, _TIMING_SECONDS))
+    detail = f"{seconds * 1e3:.2f} ms on this machine, and the period is {policy.period * 1e3:g} ms"
+    if seconds <= policy.period / 2:
         return Finding("pass", detail)
     if is_chunked:
-        return _in_background(engine, seconds, detail)
-    return Finding("fail" if seconds > engine.period else "warn", detail, _FASTER)
+        return _in_background(policy, seconds, detail)
+    return Finding("fail" if seconds > policy.period else "warn", detail, _FASTER)
 
 
-def realtime(case: Case) -> Finding:
+def realtime(case: Readings) -> Finding:
     def may_raise_priority() -> bool:
         try:
             os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
@@ -45,9 +45,9 @@ def realtime(case: Case) -> Finding:
     )
 
 
-def _in_background(engine: Engine, seconds: float, detail: str) -> Finding:
+def _in_background(policy: LoadedPolicy, seconds: float, detail: str) -> Finding:
     """A chunk must last from when it is asked for until the next one has arrived."""
-    chunk, rows, lag = engine.bundle.contract.chunk, engine.chunk_length, math.ceil(seconds / engine.period)
+    chunk, rows, lag = policy.bundle.contract.chunk, policy.chunk_length, math.ceil(seconds / policy.period)
     repeats = max(chunk.horizon or rows // 2, lag) + lag - rows
     if repeats <= 0:
         return Finding("pass", f"{detail}; in the background, its {rows} rows cover that")

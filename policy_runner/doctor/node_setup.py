@@ -3,24 +3,24 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from policy_runner.control.engine import Engine
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.typed import convert
-from policy_runner.wire.inputs import Inputs
-from policy_runner.wire.interfaces import InterfaceSettings, build_interface
-from policy_runner.wire.unitree_state import LowState
+from policy_runner.interfaces.inputs import Inputs
+from policy_runner.interfaces.table import InterfaceSettings, build_interface
+from policy_runner.interfaces.unitree.lowstate import LowState
+from policy_runner.policy.loaded_policy import LoadedPolicy
 
 _TOPIC_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 
 
-class Setup:
+class NodeSetup:
     """`names` gives the full topic name for each of the node's own names, its roles."""
 
     def __init__(
         self,
-        engine: Engine,
+        policy: LoadedPolicy,
         output: str = "joint_targets",
         *,
         robot: str = "",
@@ -28,8 +28,8 @@ class Setup:
         namespace: str = "",
         remaps: Mapping[str, str] | None = None,
     ) -> None:
-        self.engine = engine
-        supervisor = Supervisor({"policy": engine}, Settings())
+        self.policy = policy
+        supervisor = Supervisor({"policy": policy}, Settings())
         self.robot, self.guards = supervisor.robot, supervisor.settings.guards
         # The node makes the operator confirm these. They change no topic, so nobody is asked here.
         is_controller = output in ("forward_command", "joint_trajectory")

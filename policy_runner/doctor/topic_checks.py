@@ -6,20 +6,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from policy_runner.core.state import Array
-from policy_runner.doctor.case import Case
 from policy_runner.doctor.finding import Finding, combine, some
-from policy_runner.wire.sources import Source
+from policy_runner.doctor.readings import Readings
+from policy_runner.interfaces.sources import Source
 
 _SLOWEST = 0.9  # of the policy's rate
 _SHORTEST_SECONDS = 0.5
 _NOTHING = Finding("undecided", "no usable message arrived")
 
 
-def topics(case: Case) -> Finding:
+def topics(case: Readings) -> Finding:
     return combine(_topic(case, source) for source in case.setup.inputs.sources)
 
 
-def messages(case: Case) -> Finding:
+def messages(case: Readings) -> Finding:
     for role, source in case.drops.items():
         return Finding(
             "fail",
@@ -30,7 +30,7 @@ def messages(case: Case) -> Finding:
     return Finding("pass", f"all {count} are readable") if count else _NOTHING
 
 
-def rates(case: Case) -> Finding:
+def rates(case: Readings) -> Finding:
     def rate(role: str, parts: list[Array]) -> Finding:
         name, needed = case.setup.names[role], 1 / case.setup.robot.period
         if brief := _too_brief(case, name, parts):
@@ -45,7 +45,7 @@ def rates(case: Case) -> Finding:
     return combine([rate(role, parts) for role, parts, _ in _guarded(case)] or [_NOTHING])
 
 
-def gaps(case: Case) -> Finding:
+def gaps(case: Readings) -> Finding:
     def gap(role: str, parts: list[Array], limit: float) -> Finding:
         name, longest = case.setup.names[role], max(_longest_gap(case, times) for times in parts)
         if longest <= limit:
@@ -58,7 +58,7 @@ def gaps(case: Case) -> Finding:
     return combine([gap(*entry) for entry in _guarded(case)] or [_NOTHING])
 
 
-def _guarded(case: Case) -> Iterator[tuple[str, list[Array], float]]:
+def _guarded(case: Readings) -> Iterator[tuple[str, list[Array], float]]:
     """Each input that must keep coming, with when its parts were new, and the silence that is a fault."""
     stale = case.setup.guards.stale
     limits = {"imu": stale.imu, "odom": stale.odom, **case.setup.robot.input_timeouts}
@@ -66,14 +66,14 @@ def _guarded(case: Case) -> Iterator[tuple[str, list[Array], float]]:
     return ((role, parts, limits[role]) for role, parts in case.news.items() if role in limits)
 
 
-def _too_brief(case: Case, name: str, parts: list[Array]) -> Finding | None:
+def _too_brief(case: Readings, name: str, parts: list[Array]) -> Finding | None:
     span = case.capture.end - min(times[0] for times in parts)
     if span >= max(_SHORTEST_SECONDS, 3 * case.setup.robot.period):
         return None
     return Finding("undecided", f"{name}: only {span:.2f} s of it", "Listen for longer, with --seconds.")
 
 
-def _longest_gap(case: Case, times: Array) -> float:
+def _longest_gap(case: Readings, times: Array) -> float:
     edges = np.append(times, max(case.capture.end, times[-1]))
     lengths = np.diff(edges)
     for start, end in case.capture.stalls:  # our own deafness is not the robot's silence
@@ -81,7 +81,7 @@ def _longest_gap(case: Case, times: Array) -> float:
     return float(lengths.max())
 
 
-def _rate_fix(case: Case, role: str, parts: list[Array], fix: str) -> str:
+def _rate_fix(case: Readings, role: str, parts: list[Array], fix: str) -> str:
     if len(case.heard(role)) > 2 * len(np.unique(np.concatenate(parts))) + 2 and role not in case.drops:
         return (
             f"{fix} Most messages repeat the last stamp, which counts as a frozen driver: stamp each sample."
@@ -93,7 +93,7 @@ def _rate_fix(case: Case, role: str, parts: list[Array], fix: str) -> str:
     )
 
 
-def _topic(case: Case, source: Source) -> Finding:
+def _topic(case: Readings, source: Source) -> Finding:
     capture, name = case.capture, case.setup.names[source.topic]
     if case.heard(source.topic):
         return Finding("pass", name)
@@ -115,14 +115,14 @@ def _topic(case: Case, source: Source) -> Finding:
     return Finding("fail", detail, _where_to_look(case, bool(offered), expected))
 
 
-def _may_idle(case: Case) -> bool:
+def _may_idle(case: Readings) -> bool:
     return (
         case.setup.robot.needs.command == "velocity"
-        or case.setup.engine.bundle.contract.command.idle is not None
+        or case.setup.policy.bundle.contract.command.idle is not None
     )
 
 
-def _near_misses(case: Case, source: Source) -> list[str]:
+def _near_misses(case: Readings, source: Source) -> list[str]:
     """Likeliest first. A generic array counts only if its name is alike too."""
     name = case.setup.names[source.topic]
 
@@ -146,7 +146,7 @@ def _remap(role: str, name: str) -> str:
     )
 
 
-def _where_to_look(case: Case, is_offered: bool, expected: str) -> str:
+def _where_to_look(case: Readings, is_offered: bool, expected: str) -> str:
     capture = case.capture
     if not case.setup.lowstate and any(
         kind.endswith("/LowState") for kinds in capture.types.values() for kind in kinds

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from policy_runner.control.loading import load_engine
 from policy_runner.core.errors import InputError
+from policy_runner.export.configs.discovery import Configs
+from policy_runner.export.configs.draft import Data
+from policy_runner.export.configs.formats import FORMATS
+from policy_runner.export.configs.tidy import all_terms
 from policy_runner.export.converted import ConvertedModel, StackedInput
-from policy_runner.importers.discovery import Configs
-from policy_runner.importers.draft import Data
-from policy_runner.importers.formats import FORMATS
-from policy_runner.importers.tidy import all_terms
-from policy_runner.observation.observer import Observer
+from policy_runner.policy.loading import load_policy
+from policy_runner.policy.observation.observer import Observer
 
 DOES_NOT_RUN = " does not run: "  # between the files and the problem, in an error
 
@@ -39,7 +39,7 @@ def sensors_of_terms(data: Data) -> list[str]:
 def check_bundle(folder: Path, model: ConvertedModel, configs: Configs) -> list[str]:
     """Raise unless the bundle loads and passes its self-test. Returns the sensors that it needs."""
     try:
-        engine = load_engine(folder, threads=1)
+        policy = load_policy(folder, threads=1)
     except InputError as error:
         origins = [config.root.origin for config in configs.deployment] + [
             ours.origin for ours in configs.ours
@@ -51,9 +51,9 @@ def check_bundle(folder: Path, model: ConvertedModel, configs: Configs) -> list[
         hints = (FORMATS[config.kind].blind_spot for config in configs.deployment)
         raise WidthError(lead + " ".join([problem, *filter(None, hints)])) from None
     if model.stacked_input:
-        for observer in engine.stages[0].observers.values():
+        for observer in policy.models[0].observers.values():
             _check_stack(observer, model.stacked_input)
-    needs = engine.needs
+    needs = policy.needs
     sensors = [sensor for sensor in _SENSORS if getattr(needs, sensor)]
     return ["joint_position", *sensors, *(f"inputs.{name}" for name in needs.inputs)]
 

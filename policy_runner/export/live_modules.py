@@ -13,7 +13,7 @@ from policy_runner.export.checkpoints import cts
 from policy_runner.export.checkpoints.weights import Weights
 from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
-from policy_runner.export.networks.network import Network, Source
+from policy_runner.export.networks.network import Network, SourcePolicy
 
 _OWN_NORMALIZERS = ("student_obs_normalizer", "actor_obs_normalizer", "obs_normalizer")
 
@@ -36,7 +36,7 @@ class _Function(nn.Module):
         return self.function(x)
 
 
-def read_live(policy: Any, normalizer: Any) -> Source:
+def read_live(policy: Any, normalizer: Any) -> SourcePolicy:
     kind = f"the live {type(policy).__name__}"
     with _CopyToCpu(), torch.inference_mode(False):
         policy, normalizer = copy.deepcopy((policy, normalizer))
@@ -74,7 +74,7 @@ def read_live(policy: Any, normalizer: Any) -> Source:
             f"{kind}: does not run as an actor on one observation vector ({one_line(error)[:200]}). "
             "Save it with torch.jit.script, and pass that file to policy-export."
         ) from error
-    return Source(kind, network, episode, {})
+    return SourcePolicy(kind, network, episode, {})
 
 
 def _first(owner: Any, *names: str) -> str | None:

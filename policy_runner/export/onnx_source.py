@@ -13,10 +13,10 @@ from policy_runner.bundle.folder import MODEL_FILE
 from policy_runner.bundle.selftest import SelfTest
 from policy_runner.core.errors import CheckError, InputError, require
 from policy_runner.export import onnx_file
+from policy_runner.export.configs.config import ModelShapes
 from policy_runner.export.converted import ConvertedModel, ModelOptions
-from policy_runner.importers.config import Network
-from policy_runner.inference.model import OnnxModel, Tensors
-from policy_runner.inference.runtime import Runtime, open_session
+from policy_runner.policy.inference.model import OnnxModel, Tensors
+from policy_runner.policy.inference.runtime import Runtime, open_session
 
 STEPS = 16
 TOLERANCE = 1e-4
@@ -26,13 +26,15 @@ _BATCH = 3
 _MAX_SEARCHED_WIDTH = 4096
 
 
-def describe_network(path: Path, is_foreign: bool, widths: Mapping[str, int] | None = None) -> Network:
+def describe_network(path: Path, is_foreign: bool, widths: Mapping[str, int] | None = None) -> ModelShapes:
     """The tensors that a contract must account for."""
     model = OnnxModel(path, Runtime(), widths)
     inputs = {name: model.inputs[name].size for name in model.observed}
     if not inputs:
         raise InputError(f"{path}: takes no observation. Is it a policy?")
-    return Network(inputs, [name for name in model.outputs if name not in model.state.values()], is_foreign)
+    return ModelShapes(
+        inputs, [name for name in model.outputs if name not in model.state.values()], is_foreign
+    )
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,23 @@ from pathlib import Path
 from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE
 from policy_runner.bundle.selftest import save_selftests
 from policy_runner.bundle.writer import contract_text
-from policy_runner.control.loading import load_engine
 from policy_runner.core.errors import InputError, PolicyRunnerError
 from policy_runner.core.files import atomic_folder, check_readable
+from policy_runner.core.statistics_file import is_statistics
 from policy_runner.export import onnx_file
 from policy_runner.export.checkpoints.agent_config import is_agent_config
 from policy_runner.export.checkpoints.file_kind import file_kind
+from policy_runner.export.configs.assemble import Assembly, assemble
+from policy_runner.export.configs.discovery import Configs, find_configs
+from policy_runner.export.configs.onnx_metadata import KIND, PROVEN_ANCHOR, metadata_config
+from policy_runner.export.configs.robot import RobotDescription, load_robot
+from policy_runner.export.configs.statistics import (
+    Statistics,
+    find_statistics,
+    fold_statistics,
+    unread_statistics,
+)
+from policy_runner.export.configs.terms import history
 from policy_runner.export.convert import convert_network
 from policy_runner.export.converted import ConvertedModel
 from policy_runner.export.final_check import DOES_NOT_RUN, WidthError, check_bundle, sensors_of_terms
@@ -21,18 +32,7 @@ from policy_runner.export.onnx_source import copy_onnx, describe_network
 from policy_runner.export.request import ExportReport, ExportRequest
 from policy_runner.export.sonic import pipeline as sonic
 from policy_runner.export.tracking import copy_clips, prove_anchor
-from policy_runner.importers.assemble import Assembly, assemble
-from policy_runner.importers.discovery import Configs, find_configs
-from policy_runner.importers.onnx_metadata import KIND, PROVEN_ANCHOR, metadata_config
-from policy_runner.importers.robot import Robot, load_robot
-from policy_runner.importers.statistics import (
-    Statistics,
-    find_statistics,
-    fold_statistics,
-    unread_statistics,
-)
-from policy_runner.importers.statistics_file import is_statistics
-from policy_runner.importers.terms import history
+from policy_runner.policy.loading import load_policy
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class _Job:
     request: ExportRequest
     source: Path
     configs: Configs
-    robot: Robot
+    robot: RobotDescription
     folder: Path  # where the bundle is being built
     statistics: Statistics | None
 
@@ -142,7 +142,7 @@ def _scale(job: _Job, statistics: Statistics, model: ConvertedModel, assembly: A
     if assembly.todo:
         raise statistics.error(f"it can only go into a complete contract. Supply: {' '.join(assembly.todo)}")
     check_bundle(job.folder, model, job.configs)
-    observers = load_engine(job.folder, threads=1).stages[0].observers
+    observers = load_policy(job.folder, threads=1).models[0].observers
     inputs = assembly.data["models"][0]["inputs"]
     sizes = [term.size for name in inputs for term in observers[name].terms]
     assembly.facts |= fold_statistics(assembly.data, sizes, statistics)

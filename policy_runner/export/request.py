@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from policy_runner.export.configs.assemble import ContractOptions
+from policy_runner.export.configs.statistics import StatisticsOptions
 from policy_runner.export.converted import ModelOptions
-from policy_runner.importers.assemble import ContractOptions
-from policy_runner.importers.statistics import StatisticsOptions
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ import numpy as np
 
 from policy_runner.bundle.folder import MODEL_FILE
 from policy_runner.bundle.writer import PLACEHOLDER
-from policy_runner.control.clips import CLIP_FOLDER, model_frames
 from policy_runner.core.errors import InputError
-from policy_runner.importers.draft import Data
-from policy_runner.importers.tracking import TIME_INPUT, UNKNOWN_ANCHOR, waist_of
-from policy_runner.inference.model import OnnxModel
-from policy_runner.inference.runtime import Runtime
-from policy_runner.observation.references import quaternions
+from policy_runner.export.configs.draft import Data
+from policy_runner.export.configs.tracking import TIME_INPUT, UNKNOWN_ANCHOR, waist_of
+from policy_runner.policy.inference.model import OnnxModel
+from policy_runner.policy.inference.runtime import Runtime
+from policy_runner.tracking import quaternions
+from policy_runner.tracking.loading import CLIP_FOLDER, model_frames
 
 _SAME_ROTATION = np.cos(0.01 / 2)  # 0.01 rad, as the product of two quaternions
 

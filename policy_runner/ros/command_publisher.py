@@ -12,8 +12,8 @@ from std_msgs.msg import String
 
 from policy_runner.control.supervisor import Tick
 from policy_runner.core.state import JointCommand
+from policy_runner.interfaces.joint_targets import Output
 from policy_runner.ros import topics
-from policy_runner.wire.outputs import Output
 
 log = logging.getLogger(__name__)
 

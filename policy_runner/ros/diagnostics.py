@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from policy_runner.ros.feature import Status
-from policy_runner.ros.policy_node import PolicyNode
+from policy_runner.ros.extensions.extension import Status
+from policy_runner.ros.node import PolicyNode
 
 _WINDOW = 500  # ticks
 
@@ -32,7 +32,7 @@ class Diagnostics:
                 level=getattr(DiagnosticStatus, status.level),
                 name=f"{prefix}: {status.name}",
                 message=status.message,
-                hardware_id=node.supervisor.engine.bundle.contract.robot or "robot",
+                hardware_id=node.supervisor.policy.bundle.contract.robot or "robot",
                 values=[KeyValue(key=key, value=str(value)) for key, value in status.values.items()],
             )
             for status in statuses
@@ -49,15 +49,15 @@ class Diagnostics:
         return Status("mode", "OK", tick.mode, values)
 
     def _loop(self) -> Status:
-        engine = self._node.supervisor.engine
+        policy = self._node.supervisor.policy
         missed, self._missed_before = self.missed - self._missed_before, self.missed
         values: dict[str, object] = {
             **_percentiles("latency", self.latencies),
             **_percentiles("inference", self.inferences),
             "missed deadlines": self.missed,
-            "provider": engine.provider,
-            "threads": engine.runtime.threads,
-            "loop": self._node.waiter.name,
+            "provider": policy.provider,
+            "threads": policy.runtime.threads,
+            "loop": self._node.executor.name,
         }
         problem = self.clock_problem or (f"{missed} deadlines missed in the last second" if missed else "")
         return Status("loop", "WARN" if problem else "OK", problem or "on time", values)

@@ -21,8 +21,8 @@ def sim_node() -> NoReturn:
 
 
 def _run_policy_node(stop: StopFlag) -> int:
-    from policy_runner.ros.policy_node import PARAMETERS, PolicyNode
-    from policy_runner.ros.tick_loop import TickLoop
+    from policy_runner.ros.loop import TickLoop
+    from policy_runner.ros.node import PARAMETERS, PolicyNode
 
     node = PolicyNode(_create_node("policy_runner", PARAMETERS))
     cause = ""

@@ -20,7 +20,7 @@ import yaml
 
 from policy_runner.core.errors import InputError, InstallError, PolicyRunnerError
 from policy_runner.ros.isolation import isolated_environment
-from policy_runner.sim.outcome import Outcome, Progress
+from policy_runner.sim.outcome import Progress, SimOutcome
 
 _START_SECONDS = 60.0  # loading included
 _SILENCE_SECONDS = 60.0
@@ -30,7 +30,7 @@ _PR_SET_PDEATHSIG = 1
 
 class _Line(msgspec.Struct):
     progress: Progress | None = None
-    outcome: Outcome | None = None
+    outcome: SimOutcome | None = None
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def run_pair(
     policy_parameters: Mapping[str, Any],
     sim_parameters: Mapping[str, Any],
     watch: Callable[[Progress], None] | None = None,
-) -> tuple[Outcome, list[str]]:
+) -> tuple[SimOutcome, list[str]]:
     """Run a scenario to its end. Returns its outcome, and the warnings that the nodes logged."""
     if not ros_available():
         raise InstallError(

@@ -13,27 +13,27 @@ from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from policy_runner.control.policy_set import load_engines
+from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import require
 from policy_runner.core.files import check_writable
 from policy_runner.core.typed import Record
+from policy_runner.interfaces import messages
+from policy_runner.interfaces.cdr import MalformedError, Writer
 from policy_runner.ros import topics
+from policy_runner.ros.executors import make_executor
 from policy_runner.ros.parameters import declare
 from policy_runner.ros.settings import SimNodeSettings
 from policy_runner.ros.stop_flag import StopFlag
-from policy_runner.ros.waiting import make_waiter
+from policy_runner.sim.drivers.table import DriverSettings, build_driver
 from policy_runner.sim.graphics import choose_offscreen_backend
-from policy_runner.sim.links import LinkSettings, build_link
 from policy_runner.sim.pacing import Pacer
 from policy_runner.sim.scenario import DEMO_POLICY, Scenario
-from policy_runner.wire import messages
-from policy_runner.wire.cdr import MalformedError, Writer
 
 log = logging.getLogger(__name__)
 
-PARAMETERS: list[type[Record]] = [SimNodeSettings, LinkSettings, Scenario]
+PARAMETERS: list[type[Record]] = [SimNodeSettings, DriverSettings, Scenario]
 # In lock step: how long to wait for a command before the controller counts as gone.
 _PATIENCE_SECONDS = 5.0
 _RESEND_SECONDS = 0.1
@@ -54,9 +54,9 @@ class SimNode:
         from policy_runner.sim.world import World
 
         supervisor = Supervisor(
-            load_engines([settings.policy or DEMO_POLICY, *settings.policies]), Settings()
+            load_policies([settings.policy or DEMO_POLICY, *settings.policies]), Settings()
         )
-        self._link = build_link(settings.interface, supervisor, declare(ros, LinkSettings))
+        self._link = build_driver(settings.interface, supervisor, declare(ros, DriverSettings))
         self._stack = ExitStack()
         self._world = World(scenario, supervisor, self._stack)
         self._period_steps = self._world.steps_in(supervisor.robot.period)
@@ -74,7 +74,7 @@ class SimNode:
         ros.create_subscription(String, f"{settings.controller}/fault", self._hear_fault, topics.LATCHED)
         ros.create_subscription(String, f"{settings.controller}/mode", self._hear_mode, topics.LATCHED)
         self._services = {"lie_down": ros.create_client(Trigger, f"{settings.controller}/lie_down")}
-        self._waiter = make_waiter(ros, time.monotonic)
+        self._waiter = make_executor(ros, time.monotonic)
         self._stack.callback(self._waiter.close)
         self._sent: dict[int, float] = {}  # when each recent stamp was published
         self._stamp = 0

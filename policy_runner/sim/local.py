@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.state import Event, Frame
-from policy_runner.sim.outcome import Outcome, Progress
+from policy_runner.sim.outcome import Progress, SimOutcome
 from policy_runner.sim.pacing import Pacer
 from policy_runner.sim.scenario import Scenario
 from policy_runner.sim.world import World
@@ -59,7 +59,7 @@ def local_loop(supervisor: Supervisor, scenario: Scenario) -> Iterator[LocalLoop
 def check_simulable(supervisor: Supervisor) -> None:
     """A run that nothing else feeds needs every input to come from the simulator."""
     if extra := supervisor.robot.needs.inputs:
-        raise supervisor.engine.bundle.error(
+        raise supervisor.policy.bundle.error(
             "inputs",
             f"the simulator has no source for {', '.join(extra)}. Run sim.launch.py and publish it there.",
         )
@@ -70,7 +70,7 @@ def run_local(
     scenario: Scenario,
     paced: bool = False,
     watch: Callable[[Progress], None] | None = None,
-) -> Outcome:
+) -> SimOutcome:
     """Start the policy and run the scenario to its end: as fast as possible, or `paced` to the wall clock."""
     check_simulable(supervisor)
     with local_loop(supervisor, scenario) as loop:

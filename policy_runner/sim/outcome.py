@@ -9,14 +9,14 @@ import numpy as np
 from policy_runner.core import rotations
 
 if TYPE_CHECKING:
-    from policy_runner.sim.robot import Reading
+    from policy_runner.sim.robot import SensorReading
 
 SETTLING_SECONDS = 2.0
 _FALLEN_TILT = math.radians(60)
 _FALLEN_HEIGHT = 0.4  # of the height at the policy's first tick
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class SimOutcome(msgspec.Struct, frozen=True):
     """Times count from the policy's first tick. Means are in the body frame, from 2 s on; None before that."""
 
     upright: bool  # the policy ran, with no fall and no fault
@@ -56,7 +56,7 @@ class Meter:
         self._sum = np.zeros(4)
         self._seconds = 0.0
 
-    def watch(self, reading: "Reading", height: float, run_time: float, step: float) -> None:
+    def watch(self, reading: "SensorReading", height: float, run_time: float, step: float) -> None:
         """Take in `step` seconds of the policy's run."""
         if self._standing_height is None:
             self._standing_height = height
@@ -69,9 +69,9 @@ class Meter:
             self._sum += step * motion
             self._seconds += step
 
-    def outcome(self, seconds: float, fault: str, latency_ms: float | None) -> Outcome:
+    def outcome(self, seconds: float, fault: str, latency_ms: float | None) -> SimOutcome:
         vx, vy, vz, wz = (self._sum / (self._seconds or 1.0)).tolist()
-        return Outcome(
+        return SimOutcome(
             upright=self._standing_height is not None and not self.fell and not fault,
             mean_velocity=(vx, vy, vz) if self._seconds else None,
             mean_yaw_rate=wz if self._seconds else None,

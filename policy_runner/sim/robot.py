@@ -21,7 +21,7 @@ _MOVABLE = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 
 
 @dataclass
-class Reading:
+class SensorReading:
     """Joints [J] in the given order. The rest is in the base's frame; the linear velocity is that of the site `imu`."""
 
     joint_pos: Array
@@ -123,7 +123,7 @@ class SimRobot:
         """MuJoCo resets a simulation that blows up, which must not pass for standing."""
         return bool(self.data.warning[mujoco.mjtWarning.mjWARN_BADQACC].number)
 
-    def read(self) -> Reading:
+    def read(self) -> SensorReading:
         position, velocity = self._rest.copy(), np.zeros(len(self._rest))
         position[self._present], velocity[self._present] = (
             self.data.qpos[self._qpos],
@@ -133,7 +133,7 @@ class SimRobot:
         *linear, p, q, r = self._twist.tolist()
         (vx, vy, vz), (x, y, z) = rotations.rotate(to_base, linear), self._imu_offset
         world_acceleration = self.data.qacc[self._base_dofs][:3] if self.floating else 0.0
-        return Reading(
+        return SensorReading(
             position,
             velocity,
             self.orientation,

@@ -6,7 +6,7 @@ import numpy as np
 
 from policy_runner.core import rotations
 from policy_runner.core.rotations import Quaternion
-from policy_runner.sim.robot import Reading
+from policy_runner.sim.robot import SensorReading
 
 # Half-widths of uniform noise at level 1, as in Isaac Lab's stock velocity tasks.
 _JOINT_POS, _JOINT_VEL, _ANGLE, _GYRO, _LINEAR = 0.01, 1.5, 0.05, 0.2, 0.1
@@ -18,7 +18,7 @@ class Sensors:
         self._noise = noise
         self._random = np.random.default_rng(seed)
 
-    def measure(self, true: Reading) -> Reading:
+    def measure(self, true: SensorReading) -> SensorReading:
         """Orientation, angular velocity and acceleration come out in the IMU's own frame."""
         reading = self._add_noise(true) if self._noise else true
         if self._mounting is None:
@@ -31,7 +31,7 @@ class Sensors:
             acceleration=rotations.rotate(to_sensor, reading.acceleration),
         )
 
-    def _add_noise(self, true: Reading) -> Reading:
+    def _add_noise(self, true: SensorReading) -> SensorReading:
         joints = self._noise * self._random.uniform(-1, 1, (2, len(true.joint_pos)))
         angles, gyro, linear = self._noise * self._random.uniform(-1, 1, (3, 3))
         return replace(

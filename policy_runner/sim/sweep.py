@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from policy_runner.sim.outcome import Outcome
+from policy_runner.sim.outcome import SimOutcome
 from policy_runner.sim.scenario import Scenario
 
 LADDERS = {
@@ -24,7 +24,9 @@ class Margin:
     cause: str
 
 
-def sweep(run: Callable[[Scenario], Outcome], scenario: Scenario, undisturbed: Outcome) -> Iterator[Margin]:
+def sweep(
+    run: Callable[[Scenario], SimOutcome], scenario: Scenario, undisturbed: SimOutcome
+) -> Iterator[Margin]:
     """Raise one disturbance at a time, until the first fall or fault."""
     for disturbance, ladder in LADDERS.items():
         survives, last, fails, cause = 0.0, undisturbed, None, ""

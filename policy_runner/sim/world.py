@@ -15,10 +15,10 @@ from pathlib import Path
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, JointCommand
+from policy_runner.sim.command_buffer import CommandBuffer
 from policy_runner.sim.display import Display, open_displays
-from policy_runner.sim.driver import Driver
-from policy_runner.sim.outcome import Meter, Outcome, Progress
-from policy_runner.sim.robot import Reading, SimRobot
+from policy_runner.sim.outcome import Meter, Progress, SimOutcome
+from policy_runner.sim.robot import SensorReading, SimRobot
 from policy_runner.sim.scenario import DEMO_ROBOT, Scenario, legs
 from policy_runner.sim.sensors import Sensors
 
@@ -31,11 +31,11 @@ _LINGER_SECONDS = 0.5  # after a fault, or after lying down
 class World:
     def __init__(self, scenario: Scenario, supervisor: Supervisor, stack: ExitStack) -> None:
         """`supervisor` only describes the robot. `stack` closes the viewer and the video."""
-        body, engine = supervisor.robot, supervisor.engine
+        body, policy = supervisor.robot, supervisor.policy
         self.scenario = scenario
         self._legs = legs(scenario)
         _check_command(scenario, supervisor)
-        driven = {joint for each in supervisor.engines.values() for _, joint in each.actions.targets}
+        driven = {joint for each in supervisor.policies.values() for _, joint in each.actions.targets}
         path = Path(scenario.robot).expanduser() if scenario.robot else DEMO_ROBOT
         self.robot = robot = SimRobot(path, body.joint_names, driven, body.period)
         if robot.absent:
@@ -43,17 +43,17 @@ class World:
         if robot.locked:
             log.warning("the bundle lacks %s: held at zero by springs", ", ".join(robot.locked))
 
-        stand = body.stand_command(engine)
+        stand = next(iter(body.stand_commands.values()))
         pose = stand[JointCommand.POSITION] if scenario.harness else body.lying_pose()
         if pose is None or (scenario.tour and body.lying_pose() is None):
-            raise engine.bundle.error(
+            raise policy.bundle.error(
                 "joints", "lying down needs `lie` for each joint. Add it, or use the harness."
             )
         robot.place(pose, math.radians(scenario.yaw))
         robot.hold(scenario.harness)
         damping = body.damping_command(pose)
         timeout = max(scenario.driver_timeout, 2 * body.period)
-        self.driver = Driver(
+        self.driver = CommandBuffer(
             stand if scenario.harness else damping,
             damping,
             self.steps_in(scenario.delay),
@@ -87,7 +87,7 @@ class World:
     def steps_in(self, seconds: float) -> int:
         return round(seconds / self.robot.timestep)
 
-    def sense(self) -> Reading:
+    def sense(self) -> SensorReading:
         return self._sensors.measure(self._true)
 
     def command(self) -> Sequence[float]:
@@ -147,7 +147,7 @@ class World:
         command = list(self.command()) if self.mode == "run" else []
         return Progress(self.mode, self.time, command, self._meter.recent.tolist(), self._latency_ms(50))
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> SimOutcome:
         return self._meter.outcome(self.run_time, self.fault, self._latency_ms(len(self.latencies)))
 
     @property

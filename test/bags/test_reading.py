@@ -10,7 +10,7 @@ from support.bags import START_NS, imu, joints, serialise, standard_messages, tw
 from policy_runner.bags.locate import find_bags
 from policy_runner.bags.reader import Bag, parse_topic_options
 from policy_runner.core.errors import InputError
-from policy_runner.wire.messages import IMU, JOINT_STATE, decode_joint_state
+from policy_runner.interfaces.messages import IMU, JOINT_STATE, decode_joint_state
 
 
 @pytest.fixture(scope="module")

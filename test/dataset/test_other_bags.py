@@ -9,9 +9,9 @@ from policy_runner.core.errors import InputError
 from policy_runner.core.state import JointCommand
 from policy_runner.dataset.building import DatasetRequest, build_dataset
 from policy_runner.dataset.from_topics import BagOptions
-from policy_runner.wire import messages
-from policy_runner.wire.cdr import Writer
-from policy_runner.wire.interfaces import InterfaceSettings, build_interface
+from policy_runner.interfaces import messages
+from policy_runner.interfaces.cdr import Writer
+from policy_runner.interfaces.table import InterfaceSettings, build_interface
 
 pytest.importorskip("h5py")
 
@@ -86,9 +86,9 @@ def test_without_modes_pauses_split_and_steps_with_stale_states_are_left_out(tmp
 @pytest.mark.parametrize("output", ["joint_trajectory", "unitree"])
 def test_the_nodes_other_outputs_are_read_by_joint_name(tmp_path, output):
     readings, supervisor = simulate()[:50:5], demo_supervisor()
-    from policy_runner.sim.links import LinkSettings, build_link
+    from policy_runner.sim.drivers.table import DriverSettings, build_driver
 
-    link = build_link(output, supervisor, LinkSettings(preset="go2"))
+    link = build_driver(output, supervisor, DriverSettings(preset="go2"))
     interface = build_interface(supervisor, InterfaceSettings(output, position_only=True, robot="go2"))
     entries, channel = [], interface.output.channels[0]
     for time, reading in readings:

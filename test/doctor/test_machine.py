@@ -6,14 +6,14 @@ import pytest
 from support import bundles
 from support.slow_model import write_slow_arm
 
-from policy_runner.control.loading import load_engine
 from policy_runner.doctor import machine_checks
 from policy_runner.doctor.graph_checks import DEADLINE_PERIODS
+from policy_runner.policy.loading import load_policy
 from policy_runner.ros.settings import NodeSettings
 
 
 def inference(bundle):
-    return machine_checks.inference(SimpleNamespace(setup=SimpleNamespace(engine=load_engine(bundle))))
+    return machine_checks.inference(SimpleNamespace(setup=SimpleNamespace(policy=load_policy(bundle))))
 
 
 def test_a_small_model_fits(tmp_path):

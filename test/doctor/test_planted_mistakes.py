@@ -11,13 +11,13 @@ from support.environment import run_command, run_json
 from support.episodes import write_topics
 
 from policy_runner.bags.reader import Bag
-from policy_runner.control.loading import load_engine
 from policy_runner.core import rotations
 from policy_runner.doctor import checks, machine_checks
 from policy_runner.doctor.capture import capture_bag
-from policy_runner.doctor.node_setup import Setup
+from policy_runner.doctor.node_setup import NodeSetup
+from policy_runner.interfaces import messages
+from policy_runner.policy.loading import load_policy
 from policy_runner.sim.scenario import DEMO_POLICY
-from policy_runner.wire import messages
 
 FLIP = np.array([1, -1, -1])
 UPSIDE_DOWN = change(
@@ -37,7 +37,7 @@ def examine(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(checks, "CHECKS", data_checks)
 
     def run(entries, bundle=None, **options):
-        setup = Setup(load_engine(bundle) if bundle else demo_supervisor().engine, **options)
+        setup = NodeSetup(load_policy(bundle) if bundle else demo_supervisor().policy, **options)
         with Bag(write_topics(tmp_path_factory.mktemp("bag"), entries)) as bag:
             return checks.examine(setup, capture_bag(bag, setup.wanted(), 3.0))
 
@@ -68,7 +68,7 @@ def test_a_healthy_robot_never_fails_even_with_slow_noisy_sensors(examine, comma
 def test_a_pushed_humanoid_never_fails_either(examine):
     bundle, robot = corpus_bundle("g1_velocity"), str(POLICIES["g1_velocity"].robot_file)
     readings = simulate((1.0, 0.0, 0.0), rate=50, bundle=bundle, robot=robot, push=0.5)
-    assert not having("fail", examine(as_topics(readings, names=load_engine(bundle).joint_names), bundle))
+    assert not having("fail", examine(as_topics(readings, names=load_policy(bundle).joint_names), bundle))
 
 
 def test_a_robot_at_rest_cannot_clear_its_gyro_or_its_velocities(examine):

@@ -5,8 +5,8 @@ from support.doctoring import change, demo_supervisor, simulate
 
 from policy_runner.doctor import checks
 from policy_runner.doctor.capture import Capture, Endpoint, Heard
-from policy_runner.doctor.case import Case
-from policy_runner.doctor.node_setup import Setup
+from policy_runner.doctor.node_setup import NodeSetup
+from policy_runner.doctor.readings import Readings
 
 STATE, COMMAND = "unitree_go/msg/LowState", "unitree_go/msg/LowCmd"
 CYCLONE, FAST = "rmw_cyclonedds_cpp", "rmw_fastrtps_cpp"
@@ -16,9 +16,9 @@ def robot(
     rmw=CYCLONE, owner="", mistake=lambda reading: reading, commanding=False, output="unitree", heard=True
 ):
     readings = simulate()
-    from policy_runner.sim.unitree_link import UnitreeLink
+    from policy_runner.sim.drivers.unitree import UnitreeDriver
 
-    link = UnitreeLink(demo_supervisor(), "go2")
+    link = UnitreeDriver(demo_supervisor(), "go2")
     states = [Heard(t, STATE, link.encode(mistake(r), round((5 + t) * 1e9))[-1]) for t, r in readings]
     capture = Capture(
         live=True,
@@ -32,7 +32,7 @@ def robot(
         subscribers={"/lowcmd": [Endpoint(owner, COMMAND)]},
         rmw=rmw,
     )
-    case = Case(Setup(demo_supervisor().engine, output, robot="go2"), capture)
+    case = Readings(NodeSetup(demo_supervisor().policy, output, robot="go2"), capture)
     return {
         name: check(case) for name, check in checks.CHECKS.items() if name not in ("inference", "realtime")
     }

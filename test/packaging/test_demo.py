@@ -60,7 +60,7 @@ def test_the_demo_robot_and_its_policy_stay_under_a_megabyte():
 def test_the_node_imports_nothing_heavy():
     need_rclpy()
     program = (
-        "import sys, policy_runner.ros.policy_node, policy_runner.ros.tick_loop; "
+        "import sys, policy_runner.ros.node, policy_runner.ros.loop; "
         "policy_runner.Policy.load(sys.argv[1]); print(*sys.modules)"
     )
     heavy = {"torch", "mujoco", "onnx", "rosbags", "h5py", "typer", "rich"}

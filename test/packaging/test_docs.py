@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.environment import ROOT, need_rclpy, run_command
 
-from policy_runner.observation.registry import TERMS
+from policy_runner.policy.observation.registry import TERMS
 from policy_runner.sim.scenario import DEMO_POLICY, DEMO_ROBOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

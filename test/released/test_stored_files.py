@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from support.environment import run_json
 
 from policy_runner import Policy, RobotState
-from policy_runner.bags.recording import Recording
 from policy_runner.dataset import EpisodeDataset
+from policy_runner.recorder.recording import Recording
 
 DATA = Path(__file__).parent / "data"
 EXPECTED = dict(np.load(DATA / "expected.npz"))

@@ -7,7 +7,7 @@ from support.frames import make_supervisor
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event
-from policy_runner.sim.driver import Driver
+from policy_runner.sim.command_buffer import CommandBuffer
 from policy_runner.sim.scenario import DEMO_POLICY, DEMO_ROBOT, Scenario
 
 mujoco = pytest.importorskip("mujoco")
@@ -54,7 +54,7 @@ def test_a_go2_switches_between_two_policies_while_walking(corpus, blend_time):
     supervisor = make_supervisor(
         corpus_bundle("go2_cts"), corpus_bundle("go2_himloco"), blend_time=blend_time
     )
-    first, second = supervisor.engines
+    first, second = supervisor.policies
     with local.local_loop(supervisor, Scenario(robot=corpus_robot(corpus, "go2_cts"), command=WALK)) as loop:
         run_for(loop, 5, Event("start"))
         for name, kp in ((second, 40), (first, 20), (second, 40)):
@@ -105,7 +105,7 @@ def test_an_imu_mounted_upside_down_changes_nothing_once_the_bundle_says_so(tmp_
 
 
 def test_the_driver_applies_commands_late_and_damps_on_silence():
-    driver = Driver("initial", "damping", delay=3, timeout=10)
+    driver = CommandBuffer("initial", "damping", delay=3, timeout=10)
     driver.receive("first", 0)
     assert [driver.command(step, 100) for step in (0, 3, 13)] == [
         ("initial", 3),

@@ -13,11 +13,11 @@ from support.sonic_clips import Watched, clip_arrays, write_clip
 
 from policy_runner import Policy, SonicAgent
 from policy_runner.core.errors import CheckError, InputError
+from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.converted import ModelOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
 from policy_runner.export.sonic import writing
 from policy_runner.export.sonic.weights import write_int8
-from policy_runner.importers.assemble import ContractOptions
 
 BATCH = ModelOptions(dynamic_batch=True)
 needs_int8 = pytest.mark.skipif(

@@ -14,11 +14,11 @@ from support.sonic_clips import Watched
 
 from policy_runner import Policy
 from policy_runner.core.errors import InputError
-from policy_runner.importers.sonic.release import constants
-from policy_runner.inference import branches
-from policy_runner.inference.model import OnnxModel
-from policy_runner.inference.runtime import Runtime
-from policy_runner.inference.selector import Selector
+from policy_runner.policy.inference import branches
+from policy_runner.policy.inference.model import OnnxModel
+from policy_runner.policy.inference.runtime import Runtime
+from policy_runner.policy.inference.selector import Selector
+from policy_runner.sonic.files import constants
 
 MODES = Selector("obs_dict", 0, [0, 1, 2])
 
@@ -154,7 +154,7 @@ def run_rows(model, rows):
 
 
 def test_only_the_active_branch_runs_and_its_tokens_are_identical(release):
-    encoder, rows = Policy.load(release)._engine.stages[0].model, sonic.encoder_rows(90)
+    encoder, rows = Policy.load(release)._policy.models[0].onnx, sonic.encoder_rows(90)
     tokens = sonic.run_plain(release / "model_encoder.onnx", rows)
     assert np.array_equal(run_rows(encoder, rows), tokens)
     rows[0, 1000] = np.nan  # in a block of another mode: the whole graph would spread it

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from policy_runner import Policy
-from policy_runner.bags.recording import Recorder
-from policy_runner.bags.replaying.request import Request
-from policy_runner.bags.replaying.run import replay_bag
 from policy_runner.core.presets import load_preset
+from policy_runner.recorder.recording import RecordingWriter
+from policy_runner.replay.request import ReplayRequest
+from policy_runner.replay.run import replay_bag
 from support.bundles import random_states
 from support.frames import PERIOD, make_frame, make_supervisor
 
@@ -222,7 +222,7 @@ def record(folder, supervisor, frames, skip=0):
     for frame in frames[:skip]:
         supervisor.tick(frame)
     ticks = []
-    with Recorder(folder, supervisor) as recorder:
+    with RecordingWriter(folder, supervisor) as recorder:
         for frame in frames[skip:]:
             ticks.append(supervisor.tick(frame))
             recorder.add(frame, ticks[-1])
@@ -230,4 +230,4 @@ def record(folder, supervisor, frames, skip=0):
 
 
 def replay(bundle, bag, *policies, **options):
-    return replay_bag(Request([bundle, *policies], **{"check": True, **options}), bag)
+    return replay_bag(ReplayRequest([bundle, *policies], **{"check": True, **options}), bag)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
-from policy_runner.importers.assemble import ContractOptions
 from support.environment import CORPUS, ROOT, need_corpus
 
 

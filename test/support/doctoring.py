@@ -7,18 +7,18 @@ from functools import cache
 import numpy as np
 import pytest
 
-from policy_runner.control.policy_set import load_engines
+from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event
+from policy_runner.interfaces import messages
+from policy_runner.interfaces.cdr import Writer
 from policy_runner.sim.scenario import DEMO_POLICY, Scenario
-from policy_runner.wire import messages
-from policy_runner.wire.cdr import Writer
 
 
 @cache
 def demo_supervisor():
-    return Supervisor(load_engines([DEMO_POLICY]), Settings())
+    return Supervisor(load_policies([DEMO_POLICY]), Settings())
 
 
 @cache
@@ -27,7 +27,7 @@ def simulate(command=(0.5, 0.0, 0.5), rate=250, seconds=3.0, bundle=DEMO_POLICY,
     pytest.importorskip("mujoco")
     from policy_runner.sim.local import local_loop
 
-    supervisor = Supervisor(load_engines([bundle]), Settings(ramp_time=0.0))
+    supervisor = Supervisor(load_policies([bundle]), Settings(ramp_time=0.0))
     readings = []
     with local_loop(supervisor, Scenario(command=list(command or ()), **{"yaw": 70.0} | scenario)) as loop:
         world, advance = loop.world, loop.world.advance

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from mcap.writer import Writer
 
-from policy_runner.bags.recording import Recorder
-from policy_runner.control.policy_set import load_engines
+from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event, Frame
+from policy_runner.recorder.recording import RecordingWriter
 from support import bundles
 
 
@@ -23,9 +23,9 @@ def record(folder, *script, seed=0):
         )
         for number, name in enumerate(("reach", "wave"))
     ]
-    supervisor = Supervisor(load_engines(paths), Settings(ramp_time=0.0, ramp_speed=100.0, blend_time=0.0))
+    supervisor = Supervisor(load_policies(paths), Settings(ramp_time=0.0, ramp_speed=100.0, blend_time=0.0))
     random, time, ran = np.random.default_rng(seed), 0.0, []
-    with Recorder(folder, supervisor) as recorder:
+    with RecordingWriter(folder, supervisor) as recorder:
         for item in script:
             ticks = isinstance(item, int)
             for _ in range(item if ticks else 1):

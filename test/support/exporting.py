@@ -7,8 +7,8 @@ import yaml
 from onnx.helper import make_node
 
 from policy_runner import Policy, RobotState
+from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
-from policy_runner.importers.assemble import ContractOptions
 from support.bundles import save_model
 
 GO2_MOTORS = [f"{leg}_{part}_joint" for leg in ("FR", "FL", "RR", "RL") for part in ("hip", "thigh", "calf")]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policy_runner.control.policy_set import load_engines
+from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event, Frame
@@ -13,7 +13,7 @@ PERIOD = 0.02
 
 
 def make_supervisor(*bundles, **settings):
-    return Supervisor(load_engines(bundles), convert(settings, Settings, "test"))
+    return Supervisor(load_policies(bundles), convert(settings, Settings, "test"))
 
 
 def make_frame(time, events=(), **changes):

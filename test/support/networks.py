@@ -18,7 +18,7 @@ GO2_TERMS = (3, 3, 3, 12, 12, 12)
 
 def checkpoint(name):
     """A run folder: ours where we keep a copy, or else the corpus's."""
-    kept = ROOT / "test" / "export_networks" / "data" / name
+    kept = ROOT / "test" / "export" / "networks" / "data" / name
     return kept if kept.is_dir() else need_corpus() / "checkpoints" / name
 
 

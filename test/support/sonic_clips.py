@@ -65,16 +65,16 @@ class Watched:
 
     def __init__(self, folder):
         self.policy = Policy.load(folder)
-        self.engine = self.policy._engine
-        self.reference = self.engine.signals.reference
+        self.loaded = self.policy._policy
+        self.reference = self.loaded.signals.reference
         self.request = self.policy.request
-        self.default = np.array([joint.default for joint in self.engine.bundle.contract.joints.values()])
+        self.default = np.array([joint.default for joint in self.loaded.bundle.contract.joints.values()])
 
     def step(self, state=None, times=1, **inputs):
         for _ in range(times):
             streams = {name.replace("_", "/"): value for name, value in inputs.items()}
             self.out = self.policy.step(state or g1_state(), inputs=streams)
-        first, last = (self.engine.stages[index].model for index in (0, -1))
+        first, last = (self.loaded.models[index].onnx for index in (0, -1))
         self.decoder = next(iter(last.inputs.values()))[0].copy()
         self.token = next(iter(first.outputs.values()))[0].copy()
         return next(iter(first.inputs.values()))[0].copy()

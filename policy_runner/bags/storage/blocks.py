@@ -27,7 +27,7 @@ class DamageError(Exception):
 
 
 @dataclass(frozen=True)
-class Block:
+class MessageBlock:
     start: int  # none of its messages is earlier, ns
     load: Callable[[Collection[str]], list[Message]]  # those on the given topics, in any order
 
@@ -36,7 +36,7 @@ class Block:
 class Contents:
     """One file, as far as it can be read."""
 
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[MessageBlock] = field(default_factory=list)
     counts: Counter[Channel] = field(default_factory=Counter)
     end: int = 0  # the newest message's time, ns
     damage: str = ""

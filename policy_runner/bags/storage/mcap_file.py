@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from policy_runner.bags.storage.blocks import (
-    Block,
     Channel,
     Contents,
     DamageError,
     Message,
+    MessageBlock,
     ScannedFile,
     decompress,
 )
@@ -94,7 +94,7 @@ class _McapFile(ScannedFile):
 
     def _add_run(self, start: int, stop: int) -> None:
         if start < stop and (first := self._survey(self._read(start, stop - start))) is not None:
-            self.contents.blocks.append(Block(first, partial(self._load_run, start, stop - start)))
+            self.contents.blocks.append(MessageBlock(first, partial(self._load_run, start, stop - start)))
 
     def _add_chunk(self, offset: int, length: int, first: int | None, last: int) -> None:
         if self._counted and last:  # a chunk without messages gives its times as 0
@@ -102,7 +102,7 @@ class _McapFile(ScannedFile):
         else:
             first = self._survey(self._read_chunk(offset, length))
         if first is not None:
-            self.contents.blocks.append(Block(first, partial(self._load_chunk, offset, length)))
+            self.contents.blocks.append(MessageBlock(first, partial(self._load_chunk, offset, length)))
 
     def _survey(self, data: bytes) -> int | None:
         """Learn the channels in some records, and return their earliest time."""

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from policy_runner.bags.storage.blocks import (
-    Block,
     Channel,
     Contents,
     DamageError,
     Message,
+    MessageBlock,
     ScannedFile,
     decompress,
 )
@@ -59,7 +59,7 @@ class _Ros1File(ScannedFile):
             self.contents.counts[channel] += 1
             times.append(time)
         if times:
-            self.contents.blocks.append(Block(min(times), partial(self._load, chunk)))
+            self.contents.blocks.append(MessageBlock(min(times), partial(self._load, chunk)))
             self.contents.end = max(self.contents.end, *times)
 
     def _read_chunk(

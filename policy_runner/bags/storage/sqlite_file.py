@@ -9,7 +9,14 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from policy_runner.bags.storage.blocks import Block, Channel, Contents, DamageError, Message, written_size
+from policy_runner.bags.storage.blocks import (
+    Channel,
+    Contents,
+    DamageError,
+    Message,
+    MessageBlock,
+    written_size,
+)
 
 MAGIC = b"SQLite format 3\0"
 _ROWS = 2048
@@ -59,7 +66,7 @@ def _scan(path: Path, stack: ExitStack, pages_only: bool) -> Contents:
         for number, count in zip(numbers, counts, strict=True):
             if number in channels:
                 contents.counts[channels[number]] += count
-        contents.blocks.append(Block(min(firsts), partial(_load, database, channels, done, max(ids))))
+        contents.blocks.append(MessageBlock(min(firsts), partial(_load, database, channels, done, max(ids))))
         contents.end, done = max(contents.end, *lasts), max(ids)
     return contents
 

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from policy_runner.export.checkpoints.agent_config import AgentConfig
-from policy_runner.export.checkpoints.reading import Reading, section
+from policy_runner.export.checkpoints.reading import CheckpointReader, section
 from policy_runner.export.checkpoints.rsl_rl import check_action_size, read_activation
 from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks.blocks import L2Norm, SimNorm, linears
 from policy_runner.export.networks.cts import Cts, frame_and_length, sizes
 from policy_runner.export.networks.experts import GaussianProduct, Mixture
-from policy_runner.export.networks.network import Source, locomotion_terms
+from policy_runner.export.networks.network import SourcePolicy, locomotion_terms
 
 ENCODERS = ("student_encoder", "student_moe_encoder")
 UNNEEDED = ("std", "teacher_encoder.*", "critic*", "history")
@@ -25,7 +25,7 @@ def recognises(data: dict[str, Any]) -> bool:
     return any(key.partition(".")[0] in ENCODERS for key in key_names(section(data, "model_state_dict")[1]))
 
 
-def read(data: dict[str, Any], reading: Reading) -> Source:
+def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     weights = Weights(section(data, "model_state_dict")[1], reading.path)
     config = AgentConfig("rsl_rl", reading.path, reading.configs)
     if data.get("obs_norm_state_dict"):

@@ -5,10 +5,10 @@ import zlib
 from policy_runner.core.errors import PolicyRunnerError, one_line
 from policy_runner.export.checkpoints import cts, rl_games, rllib, rsl_rl, sb3, skrl
 from policy_runner.export.checkpoints.file_kind import FileKind
-from policy_runner.export.checkpoints.reading import Reading
+from policy_runner.export.checkpoints.reading import CheckpointReader
 from policy_runner.export.checkpoints.unpickle import Inert, load_file
 from policy_runner.export.checkpoints.weights import key_names
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 
 # Each has `recognises(data)` and `read(data, reading)`. The first that recognises a file reads it.
 FORMATS = (cts, rsl_rl, rl_games, rllib, skrl)
@@ -16,7 +16,7 @@ KNOWN = "skrl, rsl_rl, go2_rl_gym, RLlib, Stable-Baselines3 or rl_games"
 _WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError, zlib.error)
 
 
-def read_checkpoint(kind: FileKind, reading: Reading) -> Source:
+def read_checkpoint(kind: FileKind, reading: CheckpointReader) -> SourcePolicy:
     try:
         return sb3.read(reading) if kind == "sb3" else _read_pickled(reading)
     except PolicyRunnerError:
@@ -28,7 +28,7 @@ def read_checkpoint(kind: FileKind, reading: Reading) -> Source:
         ) from None
 
 
-def _read_pickled(reading: Reading) -> Source:
+def _read_pickled(reading: CheckpointReader) -> SourcePolicy:
     data = load_file(reading.path)
     if isinstance(data, Inert):
         raise reading.error(

@@ -10,7 +10,7 @@ import torch
 from policy_runner.core.errors import InputError, one_line, suggest
 from policy_runner.export.checkpoints.weights import Weights
 from policy_runner.export.networks.blocks import ACTIVATIONS, Standardize
-from policy_runner.export.networks.network import Network, Source
+from policy_runner.export.networks.network import Network, SourcePolicy
 
 _ALIASES = {
     "lrelu": "leaky_relu",
@@ -32,7 +32,7 @@ def activation_name(name: Any, origin: Path | str) -> str:
 
 
 @dataclass
-class Reading:
+class CheckpointReader:
     path: Path
     configs: Sequence[Path] = ()
     activation_option: str | None = None
@@ -69,7 +69,7 @@ class Reading:
             "Export the full checkpoint of that run."
         )
 
-    def finish(self, kind: str, network: Network, weights: Weights, *unneeded: str) -> Source:
+    def finish(self, kind: str, network: Network, weights: Weights, *unneeded: str) -> SourcePolicy:
         """Check that every weight has a place, and that the normaliser fits."""
         weights.check_all_used(*unneeded)
         for layer in network.modules():
@@ -84,7 +84,9 @@ class Reading:
                 raise self.error("the normaliser's statistics are not usable. Use an earlier checkpoint.")
         network.eval().requires_grad_(False)
         network.episode(torch.ones(1, network.obs_size))  # layers that do not fit each other raise here
-        return Source(kind, network, network.episode, weights.tensors, self.facts, self.notes, self.todo)
+        return SourcePolicy(
+            kind, network, network.episode, weights.tensors, self.facts, self.notes, self.todo
+        )
 
 
 def section(data: Any, *keys: str) -> tuple[str | None, Any]:

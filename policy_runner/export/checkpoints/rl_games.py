@@ -6,11 +6,11 @@ from typing import Any
 from torch import nn
 
 from policy_runner.export.checkpoints.agent_config import AgentConfig
-from policy_runner.export.checkpoints.reading import Reading, activation_name, section
+from policy_runner.export.checkpoints.reading import CheckpointReader, activation_name, section
 from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 
 _CRITIC = ("sigma*", "value.*", "critic_mlp.*", "c_rnn.*", "c_layer_norm.*", "_disc*")
 _MODELS = ("continuous_a2c_logstd", "continuous_a2c", "continuous_amp")
@@ -21,7 +21,7 @@ def recognises(data: dict[str, Any]) -> bool:
     return any(key.startswith("a2c_network.") for key in key_names(section(data, "model")[1]))
 
 
-def read(data: dict[str, Any], reading: Reading) -> Source:
+def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     weights = Weights(section(data, "model")[1], reading.path)
     config = AgentConfig("rl_games", reading.path, reading.configs)
     activation = reading.activation(*config.find("params.network.mlp.activation"), usual="elu")
@@ -63,7 +63,7 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
 
 
 def _normalizer(
-    data: dict[str, Any], weights: Weights, config: AgentConfig, reading: Reading
+    data: dict[str, Any], weights: Weights, config: AgentConfig, reading: CheckpointReader
 ) -> nn.Module | None:
     prefix = "running_mean_std."
     if isinstance(data.get("running_mean_std"), dict):  # older versions keep it beside the model
@@ -78,7 +78,7 @@ def _normalizer(
     return blocks.normalizer(weights.take(prefix + "running_mean"), (variance + 1e-5).sqrt(), 5.0)
 
 
-def _head(config: AgentConfig, reading: Reading) -> list[nn.Module]:
+def _head(config: AgentConfig, reading: CheckpointReader) -> list[nn.Module]:
     squash, origin = config.find("params.network.space.continuous.mu_activation")
     head = [blocks.ACTIVATIONS[activation_name(squash, origin)]()] if origin else []
     if not config.get("params.config.clip_actions", default=True):

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from policy_runner.export.checkpoints.reading import Reading, activation_name
+from policy_runner.export.checkpoints.reading import CheckpointReader, activation_name
 from policy_runner.export.checkpoints.spaces import Box, Discrete, action_space
 from policy_runner.export.checkpoints.unpickle import fields, load_file
 from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 
 _MAX_ARRAY_BYTES = 16 << 20
 # Connectors that only move data between episodes, batches and tensors.
@@ -31,11 +31,11 @@ def recognises(data: dict[str, Any]) -> bool:
     return "policy_spec" in data or any(key.startswith("pi.net.mlp.") for key in key_names(data))
 
 
-def read(data: dict[str, Any], reading: Reading) -> Source:
+def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     return (_read_policy if "policy_spec" in data else _read_module)(data, reading)
 
 
-def _read_policy(data: dict[str, Any], reading: Reading) -> Source:
+def _read_policy(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     weights = Weights(data["weights"], reading.path)
     config = data["policy_spec"]["config"]
     model = config["model"]
@@ -72,7 +72,7 @@ def _read_policy(data: dict[str, Any], reading: Reading) -> Source:
     return reading.finish("RLlib checkpoint (old API stack)", network, weights, "_value_branch*", "*log_std")
 
 
-def _read_module(data: dict[str, Any], reading: Reading) -> Source:
+def _read_module(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     weights = Weights(data, reading.path)
     origin = reading.path.with_name("class_and_ctor_args.pkl")
     if not origin.exists():
@@ -102,7 +102,7 @@ def _read_module(data: dict[str, Any], reading: Reading) -> Source:
     return reading.finish("RLlib checkpoint (new API stack)", network, weights, *unneeded)
 
 
-def _connectors(reading: Reading) -> tuple[nn.Module | None, dict[str, Any]]:
+def _connectors(reading: CheckpointReader) -> tuple[nn.Module | None, dict[str, Any]]:
     """The observation filter and the action mapping, which the new stack keeps outside the module."""
     folders = (parent / "env_runner" for parent in reading.path.resolve().parents[:5])
     runner = next((folder for folder in folders if folder.is_dir()), None)
@@ -127,13 +127,15 @@ def _connectors(reading: Reading) -> tuple[nn.Module | None, dict[str, Any]]:
     return normalizer, pipeline("module_to_env_connector")["NormalizeAndClipActions"]
 
 
-def _check_model(model: dict[str, Any], reading: Reading) -> None:
+def _check_model(model: dict[str, Any], reading: CheckpointReader) -> None:
     for key in ("lstm_use_prev_action", "lstm_use_prev_reward"):
         if model.get("use_lstm") and model.get(key):
             raise _unsupported(reading, key)
 
 
-def _filter(state: dict[str, Any], keys: tuple[str, str, str], origin: Path, reading: Reading) -> nn.Module:
+def _filter(
+    state: dict[str, Any], keys: tuple[str, str, str], origin: Path, reading: CheckpointReader
+) -> nn.Module:
     demean, destd, clip = (state[key] for key in keys)
     (statistics,) = state["running_stats"]
     count = statistics["num_pushes"]
@@ -143,7 +145,9 @@ def _filter(state: dict[str, Any], keys: tuple[str, str, str], origin: Path, rea
     return blocks.normalizer(mean * bool(demean), std + 1e-6 if destd else torch.ones_like(std), clip or None)
 
 
-def _head(space: Box | Discrete, rows: int, mapping: dict[str, Any], reading: Reading) -> list[nn.Module]:
+def _head(
+    space: Box | Discrete, rows: int, mapping: dict[str, Any], reading: CheckpointReader
+) -> list[nn.Module]:
     if isinstance(space, Discrete):
         return [blocks.ArgMax(space.first)]
     size = len(space.low)
@@ -166,5 +170,5 @@ def _array(value: Any) -> np.ndarray:
     return np.load(io.BytesIO(data), allow_pickle=False)
 
 
-def _unsupported(reading: Reading, what: str) -> Exception:
+def _unsupported(reading: CheckpointReader, what: str) -> Exception:
     return reading.error(f"uses {what}, which cannot be rebuilt here. Export it as ONNX from RLlib instead.")

@@ -6,11 +6,11 @@ from typing import Any
 from torch import nn
 
 from policy_runner.export.checkpoints.agent_config import ABSENT, AgentConfig
-from policy_runner.export.checkpoints.reading import Reading, section
+from policy_runner.export.checkpoints.reading import CheckpointReader, section
 from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 
 _SECTIONS = ("student_state_dict", "actor_state_dict", "model_state_dict")
 _NOISE = ("std", "log_std", "distribution.std_param", "distribution.log_std_param")
@@ -36,7 +36,7 @@ def recognises(data: dict[str, Any]) -> bool:
     )
 
 
-def read(data: dict[str, Any], reading: Reading) -> Source:
+def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     name, state = section(data, *_SECTIONS)
     weights = Weights(state, reading.path)
     config = AgentConfig("rsl_rl", reading.path, reading.configs)
@@ -66,7 +66,9 @@ def read(data: dict[str, Any], reading: Reading) -> Source:
     return reading.finish(kind, network, weights, *_UNNEEDED)
 
 
-def read_activation(config: AgentConfig, reading: Reading, tables: tuple[str, ...] = ("policy",)) -> str:
+def read_activation(
+    config: AgentConfig, reading: CheckpointReader, tables: tuple[str, ...] = ("policy",)
+) -> str:
     stated, origin = config.find(*(f"{table}.activation" for table in tables))
     if stated == "crelu":
         stated = "relu" if config.get("runner.policy_class_name") else "celu"  # only 1.x has that key
@@ -84,7 +86,7 @@ def check_action_size(weights: Weights, size: int) -> None:
 
 
 def _normalizer(
-    data: dict[str, Any], weights: Weights, config: AgentConfig, role: str, reading: Reading
+    data: dict[str, Any], weights: Weights, config: AgentConfig, role: str, reading: CheckpointReader
 ) -> nn.Module | None:
     prefix = weights.first("obs_normalizer", f"{role}_obs_normalizer")
     if prefix:
@@ -108,7 +110,7 @@ def _normalizer(
 
 
 def _head(
-    weights: Weights, config: AgentConfig, tables: tuple[str, ...], rows: int, reading: Reading
+    weights: Weights, config: AgentConfig, tables: tuple[str, ...], rows: int, reading: CheckpointReader
 ) -> list[nn.Module]:
     if weights.has("distribution.range_scale"):
         scale, offset = (weights.take(f"distribution.range_{name}").double() for name in ("scale", "offset"))

@@ -14,13 +14,13 @@ from torch import nn
 from policy_runner.core.errors import InputError
 from policy_runner.export.checkpoints.agent_config import AgentConfig
 from policy_runner.export.checkpoints.file_kind import file_kind
-from policy_runner.export.checkpoints.reading import Reading
+from policy_runner.export.checkpoints.reading import CheckpointReader
 from policy_runner.export.checkpoints.spaces import Box, Discrete, action_space
 from policy_runner.export.checkpoints.unpickle import fields, load_bytes, load_file
 from policy_runner.export.checkpoints.weights import Weights
 from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 
 _UNNEEDED = (
     *("log_std", "value_net.*", "mlp_extractor.value_net.*", "vf_features_extractor.*", "lstm_critic.*"),
@@ -28,7 +28,7 @@ _UNNEEDED = (
 )
 
 
-def read(reading: Reading) -> Source:
+def read(reading: CheckpointReader) -> SourcePolicy:
     with zipfile.ZipFile(reading.path) as archive:
         data = json.loads(archive.read("data"))
         weights = Weights(load_bytes(archive.read("policy.pth"), reading.path), reading.path)
@@ -100,7 +100,7 @@ def _space(entry: dict[str, Any], path: Path) -> dict[str, Any]:
     return {key: [float(value) for value in re.findall(r"[^][\s]+", entry[key])] for key in ("low", "high")}
 
 
-def _normalizer(reading: Reading, *, was_used: bool) -> nn.Module | None:
+def _normalizer(reading: CheckpointReader, *, was_used: bool) -> nn.Module | None:
     path = _statistics_file(reading)
     if path is None:
         config = AgentConfig("Stable-Baselines3", reading.path, reading.configs)
@@ -125,7 +125,7 @@ def _normalizer(reading: Reading, *, was_used: bool) -> nn.Module | None:
     return blocks.normalizer(mean, (variance + epsilon).sqrt(), clip)
 
 
-def _statistics_file(reading: Reading) -> Path | None:
+def _statistics_file(reading: CheckpointReader) -> Path | None:
     """The user's pickle, or the one saved with this archive: `a_vecnormalize_5_steps` for `a_5_steps`."""
 
     def plain(name: str) -> str:

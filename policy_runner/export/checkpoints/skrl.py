@@ -8,13 +8,13 @@ from torch import nn
 
 from policy_runner.core.errors import InputError, one_line
 from policy_runner.export.checkpoints.agent_config import AgentConfig
-from policy_runner.export.checkpoints.reading import Reading, activation_name, section
+from policy_runner.export.checkpoints.reading import CheckpointReader, activation_name, section
 from policy_runner.export.checkpoints.rsl_rl import check_action_size
 from policy_runner.export.checkpoints.unpickle import load_file
 from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 
 _PREPROCESSORS = ("observation_preprocessor", "state_preprocessor")
 _CLASSES = ("gaussianmixin", "multivariategaussianmixin", "deterministicmixin")
@@ -30,7 +30,7 @@ def recognises(data: dict[str, Any]) -> bool:
     return name is not None or bare or bool(_agents(data))
 
 
-def read(data: dict[str, Any], reading: Reading) -> Source:
+def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     if agents := _agents(data):
         if len(agents) > 1:
             raise reading.error(
@@ -60,18 +60,18 @@ def _stored_separately(path: Path) -> dict[str, Any]:
     return {name: load_file(file) for name, file in files.items() if file != path and file.is_file()}
 
 
-def _body(weights: Weights, config: AgentConfig, reading: Reading) -> nn.Sequential:
+def _body(weights: Weights, config: AgentConfig, reading: CheckpointReader) -> nn.Sequential:
     declared, origin = config.find("models.policy.network")
     if origin is None:
         containers = {key.partition(".")[0] for key in weights.tensors if "_container." in key}
         stated, origin = config.find("models.policy.hidden_activation")  # before skrl 1.3
-        stages = [(min(containers, default="net"), _activations(stated, origin, reading))]
+        models = [(min(containers, default="net"), _activations(stated, origin, reading))]
     else:
-        stages = _declared_stages(declared, origin, weights, reading)
+        models = _declared_stages(declared, origin, weights, reading)
     output = weights.first("mean_layer", "policy_layer", "action_layer", "output_layer")
     body = nn.Sequential()
-    for position, (prefix, activation) in enumerate(stages, 1):
-        body += weights.mlp(prefix, activation, activate_last=bool(output) or position < len(stages))
+    for position, (prefix, activation) in enumerate(models, 1):
+        body += weights.mlp(prefix, activation, activate_last=bool(output) or position < len(models))
     if output is None and weights.has("value_layer"):
         raise reading.error(
             "a shared model without its mean_layer or policy_layer. Export the whole checkpoint."
@@ -80,21 +80,21 @@ def _body(weights: Weights, config: AgentConfig, reading: Reading) -> nn.Sequent
 
 
 def _declared_stages(
-    networks: Any, origin: Path, weights: Weights, reading: Reading
+    networks: Any, origin: Path, weights: Weights, reading: CheckpointReader
 ) -> list[tuple[str, Any]]:
     """The Runner's containers, where each feeds the next."""
-    stages: list[tuple[str, Any]] = []
+    models: list[tuple[str, Any]] = []
     allowed: tuple[str, ...] = ("OBSERVATIONS", "STATES")
     for network in networks:
         if network.get("input", allowed[0]) not in allowed:
             raise _unsupported(origin, f"network input '{network['input']}'")
         allowed = (network.get("name", "net"),)
         activation = _activations(network.get("activations"), origin, reading)
-        stages.append((weights.first(f"{allowed[0]}_container") or allowed[0], activation))
-    return stages
+        models.append((weights.first(f"{allowed[0]}_container") or allowed[0], activation))
+    return models
 
 
-def _activations(stated: Any, origin: Path | None, reading: Reading) -> str | list[str]:
+def _activations(stated: Any, origin: Path | None, reading: CheckpointReader) -> str | list[str]:
     """One name for all layers, or one a layer."""
     if not stated:
         return reading.activation(None, None, usual="elu")
@@ -107,7 +107,7 @@ def _activations(stated: Any, origin: Path | None, reading: Reading) -> str | li
     return names
 
 
-def _head(config: AgentConfig, reading: Reading) -> list[nn.Module]:
+def _head(config: AgentConfig, reading: CheckpointReader) -> list[nn.Module]:
     policy, origin = config.find("models.policy")
     if origin is None:
         reading.notes.append(
@@ -138,7 +138,7 @@ def _head(config: AgentConfig, reading: Reading) -> list[nn.Module]:
     return head if gain == 1 else [*head, blocks.Rescale(-gain, gain)]
 
 
-def _scaler(data: dict[str, Any], config: AgentConfig, reading: Reading) -> nn.Module | None:
+def _scaler(data: dict[str, Any], config: AgentConfig, reading: CheckpointReader) -> nn.Module | None:
     """In 1.x `state_preprocessor` is the policy's. In 2.x it is the critic's, and may be as wide."""
     key = "agent.observation_preprocessor"
     if config.find(key)[1] is None:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from policy_runner.export.checkpoints.reading import Reading
+from policy_runner.export.checkpoints.reading import CheckpointReader
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Discrete:
     first: int
 
 
-def action_space(attributes: dict[str, Any], reading: Reading) -> Box | Discrete:
+def action_space(attributes: dict[str, Any], reading: CheckpointReader) -> Box | Discrete:
     if "low" in attributes and "high" in attributes:
         low, high = (torch.tensor(np.array(attributes[key], np.float32).ravel()) for key in ("low", "high"))
         return Box(low, high)

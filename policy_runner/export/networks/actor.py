@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from policy_runner.export.networks.blocks import describe_stages, linears
-from policy_runner.export.networks.network import Network, State
+from policy_runner.export.networks.network import Network, RecurrentState
 
 
 class Actor(Network):
@@ -43,7 +43,9 @@ class Actor(Network):
         self.obs_past_memory = obs_past_memory
         if memory is not None:
             shape = (memory.num_layers, 1, memory.hidden_size)
-            self.states = tuple(State(name, shape, 1) for name in ("hc" if memory.mode == "LSTM" else "h"))
+            self.states = tuple(
+                RecurrentState(name, shape, 1) for name in ("hc" if memory.mode == "LSTM" else "h")
+            )
 
     def forward(self, obs: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         obs = self.normalizer(obs)

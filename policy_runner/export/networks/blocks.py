@@ -149,6 +149,6 @@ def describe(module: nn.Module) -> str:
     return "" if isinstance(module, nn.Identity) else name
 
 
-def describe_stages(stages: dict[str, nn.Module | None]) -> list[str]:
-    texts = {name: describe(stage) for name, stage in stages.items() if stage is not None}
+def describe_stages(models: dict[str, nn.Module | None]) -> list[str]:
+    texts = {name: describe(stage) for name, stage in models.items() if stage is not None}
     return [f"{name}: {text}" for name, text in texts.items() if text]

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from policy_runner.export.networks.blocks import describe, describe_stages, linears
 from policy_runner.export.networks.experts import GaussianProduct, Mixture
-from policy_runner.export.networks.network import Network, State, locomotion_terms
+from policy_runner.export.networks.network import Network, RecurrentState, locomotion_terms
 
 
 def sizes(part: nn.Module) -> tuple[int, int]:
@@ -33,7 +33,7 @@ class Cts(Network):
         self.encoder, self.latent_norm, self.actor = encoder, latent_norm, actor
         self.length = length
         self.up_to = torch.ones(length, length).triu()
-        self.states = (State("history", (1, length, frame_size), 0),)
+        self.states = (RecurrentState("history", (1, length, frame_size), 0),)
         self.stacked = locomotion_terms(length, frame_size, sizes(actor)[1])
         self.output_names = cts_output_names(sum(isinstance(part, Mixture) for part in (encoder, actor)))
 

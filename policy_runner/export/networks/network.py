@@ -14,7 +14,7 @@ Episode = Callable[[Tensor], dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
-class State:
+class RecurrentState:
     """A tensor that is carried from step to step as `<name>_in` and `<name>_out`. It starts at zero."""
 
     name: str
@@ -32,7 +32,7 @@ class Network(nn.Module):
         super().__init__()
         self.obs_size = obs_size
         self.output_names: tuple[str, ...] = ("actions",)
-        self.states: tuple[State, ...] = ()
+        self.states: tuple[RecurrentState, ...] = ()
         self.stacked: StackedInput | None = None  # set where the only state is a history of known terms
 
     def describe(self) -> list[str]:
@@ -55,7 +55,7 @@ class Network(nn.Module):
 
 
 @dataclass
-class Source:
+class SourcePolicy:
     """A policy that was read, with the way to ask the original what it would do."""
 
     kind: str

@@ -13,7 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from policy_runner.export.onnx_file import free_batch
-from policy_runner.inference.branches import (
+from policy_runner.policy.inference.branches import (
     Shapes,
     constant_node,
     copy_of,
@@ -22,9 +22,9 @@ from policy_runner.inference.branches import (
     refill,
     replace_outputs,
 )
-from policy_runner.inference.model import OnnxModel
-from policy_runner.inference.runtime import Runtime, open_session
-from policy_runner.inference.selector import Selector
+from policy_runner.policy.inference.model import OnnxModel
+from policy_runner.policy.inference.runtime import Runtime, open_session
+from policy_runner.policy.inference.selector import Selector
 
 _ONE_HOTS = ("ScatterND", "ScatterElements", "OneHot")
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from policy_runner.core.errors import InputError
+from policy_runner.export.configs.robot import load_robot
 from policy_runner.export.converted import ModelOptions
 from policy_runner.export.request import ExportReport, ExportRequest
 from policy_runner.export.sonic.writing import Written, write_batch_files, write_bundle
-from policy_runner.importers.robot import load_robot
-from policy_runner.importers.sonic.release import CONFIG, DECODER, ENCODER, batch_name, constants, is_release
+from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, batch_name, constants, is_release
 
 _SENSORS = ["joint_position", "joint_velocity", "orientation", "angular_velocity"]
 

@@ -7,7 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from policy_runner.core.errors import InputError
-from policy_runner.inference.branches import drop_unused, refill
+from policy_runner.policy.inference.branches import drop_unused, refill
 
 BLOCK = 32  # inputs that share a scale
 _SMALLEST_SHARE = 0.02  # of all weights; a smaller layer would add its error and save no time

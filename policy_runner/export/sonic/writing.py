@@ -11,24 +11,24 @@ import numpy as np
 from policy_runner.bundle.folder import CONTRACT_FILE, parse_contract
 from policy_runner.bundle.selftest import save_selftests
 from policy_runner.bundle.writer import contract_text
-from policy_runner.control.clips import find_clips
-from policy_runner.control.engine import Engine
-from policy_runner.control.loading import load_engine
-from policy_runner.control.sonic.agent import open_pair
-from policy_runner.control.sonic.network import Network
-from policy_runner.control.sonic.release import open_release
 from policy_runner.core.errors import CheckError, InputError
 from policy_runner.core.files import atomic_file
 from policy_runner.export import onnx_file
+from policy_runner.export.configs.assemble import ContractOptions
+from policy_runner.export.configs.overrides import apply_setting
 from policy_runner.export.sonic.batch import write_batch_model, write_looped_model
 from policy_runner.export.sonic.weights import write_int8
 from policy_runner.export.tracking import copy_clips
-from policy_runner.importers.assemble import ContractOptions
-from policy_runner.importers.overrides import apply_setting
-from policy_runner.importers.sonic.release import CONFIG, DECODER, ENCODER, batch_name
-from policy_runner.inference.model import OnnxModel
-from policy_runner.inference.runtime import Runtime
-from policy_runner.inference.selfcheck import TOLERANCE, deviation, record_selftest
+from policy_runner.policy.inference.model import OnnxModel
+from policy_runner.policy.inference.runtime import Runtime
+from policy_runner.policy.inference.selfcheck import TOLERANCE, deviation, record_selftest
+from policy_runner.policy.loaded_policy import LoadedPolicy
+from policy_runner.policy.loading import load_policy
+from policy_runner.sonic.agent import open_pair
+from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, batch_name
+from policy_runner.sonic.network import SonicModel
+from policy_runner.sonic.release import open_release
+from policy_runner.tracking.loading import find_clips
 
 _TRIALS = 200
 _LARGEST_RELATIVE_ERROR = 0.1
@@ -43,13 +43,13 @@ class Written:
 
 def write_bundle(source: Path, folder: Path, options: ContractOptions, int8: bool) -> Written:
     release = open_release(source)
-    engine = Engine(release, Runtime())
-    written = Written([_describe(stage.model) for stage in engine.stages], notes=list(release.warnings))
-    tests = {stage.file: record_selftest(stage.model, stage.model) for stage in engine.stages}
+    policy = LoadedPolicy(release, Runtime())
+    written = Written([_describe(stage.onnx) for stage in policy.models], notes=list(release.warnings))
+    tests = {stage.file: record_selftest(stage.onnx, stage.onnx) for stage in policy.models}
     for file in tests:
         if int8 and file == DECODER:
             write_int8(source / file, folder / file)
-            tolerance = _measure_int8(engine, OnnxModel(folder / file, Runtime()), written)
+            tolerance = _measure_int8(policy, OnnxModel(folder / file, Runtime()), written)
             tests[file] = replace(tests[file], tolerances=dict.fromkeys(tests[file].outputs, tolerance))
         else:
             model = onnx_file.read_graph(source / file)
@@ -70,8 +70,8 @@ def write_bundle(source: Path, folder: Path, options: ContractOptions, int8: boo
     header = [f"Written by policy-export from {source.resolve().name} (SONIC release).", *release.warnings]
     (folder / CONTRACT_FILE).write_text(contract_text(data, header), encoding="utf-8")
     save_selftests(folder, tests)
-    for stage in load_engine(folder).stages:
-        for name, got in record_selftest(stage.model, stage.model).outputs.items():
+    for stage in load_policy(folder).models:
+        for name, got in record_selftest(stage.onnx, stage.onnx).outputs.items():
             written.max_error = max(
                 written.max_error, float(np.abs(got - tests[stage.file].outputs[name]).max())
             )
@@ -83,17 +83,17 @@ def _describe(model: OnnxModel) -> str:
     return f"{model.path.name}: {sizes}" + (f", {len(model.branches)} branches" if model.branches else "")
 
 
-def _measure_int8(engine: Engine, small: OnnxModel, written: Written) -> float:
+def _measure_int8(policy: LoadedPolicy, small: OnnxModel, written: Written) -> float:
     """Note the action error, and return a tolerance for the self-test."""
-    source = engine.stages[-1].model
+    source = policy.models[-1].onnx
     (name, example), random = next(iter(source.inputs.items())), np.random.default_rng(1)
     rows = random.normal(0, 0.5, (_TRIALS, *example.shape)).astype(np.float32)
     expected, got = (
-        np.stack([model.evaluate({name: row})[engine.action_output].ravel() for row in rows])
+        np.stack([model.evaluate({name: row})[policy.action_output].ravel() for row in rows])
         for model in (source, small)
     )
     relative = np.linalg.norm(got - expected) / np.linalg.norm(expected)
-    radians = np.abs(got - expected) * engine.actions.scale
+    radians = np.abs(got - expected) * policy.actions.scale
     measured = (
         f"int8 weights change the action by {relative:.1%} (RMS), and the joint targets by "
         f"{np.sqrt(np.mean(radians**2)):.2g} rad RMS, {radians.max():.2g} rad at most, "
@@ -122,7 +122,7 @@ def write_batch_files(folder: Path, overwrite: bool) -> Written:
     return written
 
 
-def _write_batch_file(network: Network, path: Path, written: Written) -> None:
+def _write_batch_file(network: SonicModel, path: Path, written: Written) -> None:
     for write in (write_batch_model, write_looped_model):
         try:
             write(network.model, path)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from policy_runner.export.networks.cts import cts_output_names, cts_outputs
-from policy_runner.export.networks.network import Network, State, locomotion_terms
+from policy_runner.export.networks.network import Network, RecurrentState, locomotion_terms
 from policy_runner.export.torchscript.operators import UnsupportedError
 from policy_runner.export.torchscript.program import Attributes, Program
 from policy_runner.export.torchscript.variables import any_batch, leaves, mapped, shape_of
@@ -50,7 +50,7 @@ class ExplicitState(Network):
         self.fixed = {path: value for path, value in start.items() if path not in running}
         self.running = running
         self.offsets: list[Tensor | None] = []
-        states: list[State] = []
+        states: list[RecurrentState] = []
         for path, value in running.items():
             tensors, initial = list(leaves(value)), list(leaves(start[path]))
             for index, tensor in enumerate(tensors):
@@ -60,7 +60,7 @@ class ExplicitState(Network):
                 while name in (state.name for state in states):
                     name += "2"
                 batch_axis = 1 if role and tensor.ndim == 3 else 0 if shape_of(tensor)[:1] == [1] else None
-                states.append(State(name, tuple(tensor.shape), batch_axis))
+                states.append(RecurrentState(name, tuple(tensor.shape), batch_axis))
         self.states = tuple(states)
         outputs, _ = self._step(torch.ones(1, self.obs_size), [state.zeros() for state in states])
         self.output_names = tuple(outputs)
@@ -99,7 +99,7 @@ class ExplicitState(Network):
         run = self.episode(frames)
         if not torch.equal(run[f"{self.states[0].name}_out"][-1].flatten(), frames[2:].flatten()):
             return
-        self.states = (State("history", self.states[0].shape, self.states[0].batch_axis),)
+        self.states = (RecurrentState("history", self.states[0].shape, self.states[0].batch_axis),)
         frames[-2] /= 1e6
         if torch.allclose(self.from_frames(frames[None, 2:])[0], self.episode(frames)["actions"][-1]):
             self.stacked = locomotion_terms(length, self.obs_size, self.action_size)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from policy_runner.core.errors import InputError, one_line
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 from policy_runner.export.torchscript.archive import Archive
 from policy_runner.export.torchscript.explicit import ExplicitState, named_outputs
 from policy_runner.export.torchscript.operators import UnsupportedError
@@ -23,7 +23,7 @@ _FAILURES = (RuntimeError, IndexError, ValueError, torch.jit.Error)
 _EPISODE_STATE = re.compile(r"hidden|cell|hist|memory|prev|last|(\b|_)[hc]x?\d*$", re.IGNORECASE)
 
 
-def read_torchscript(path: Path) -> Source:
+def read_torchscript(path: Path) -> SourcePolicy:
     try:
         with torch.no_grad():
             return _read(Archive(path))
@@ -38,7 +38,7 @@ def read_torchscript(path: Path) -> Source:
     )
 
 
-def _read(archive: Archive) -> Source:
+def _read(archive: Archive) -> SourcePolicy:
     program = Program(archive.load())
     methods = program.module._c._method_names()
     if "forward" not in methods:
@@ -107,7 +107,7 @@ def _read(archive: Archive) -> Source:
     facts = {"network": "the TorchScript code"}
     if running:
         facts[f"state {', '.join(running)}"] = "the attributes that forward changes"
-    return Source("TorchScript", network, episode, program.module.state_dict(), facts, notes)
+    return SourcePolicy("TorchScript", network, episode, program.module.state_dict(), facts, notes)
 
 
 def _required(program: Program, method: str) -> list[str]:

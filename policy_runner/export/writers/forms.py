@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from policy_runner.core.errors import InputError
 from policy_runner.export.converted import ModelOptions, StackedInput
 from policy_runner.export.networks.actor import Actor
-from policy_runner.export.networks.network import Network, State
+from policy_runner.export.networks.network import Network, RecurrentState
 
 
 class Form(nn.Module):
@@ -22,7 +22,7 @@ class Form(nn.Module):
         self.input_size = network.obs_size
         self.dynamic = options.dynamic_batch
         self.rows = "batch"  # the name of the first axis of the input and the outputs
-        self.carried: list[tuple[str, str, State]] = [
+        self.carried: list[tuple[str, str, RecurrentState]] = [
             (f"{state.name}_in", f"{state.name}_out", state) for state in network.states
         ]
 
@@ -77,7 +77,7 @@ class SequenceForm(Form):
             )
         self.dynamic, self.rows = True, "batch_x_time"
         self.carried = [
-            (f"state_in_{index}", f"state_out_{index}", State(state.name, state.shape[1:], 0))
+            (f"state_in_{index}", f"state_out_{index}", RecurrentState(state.name, state.shape[1:], 0))
             for index, state in enumerate(network.states)
         ]
 

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from policy_runner.export.converted import ConvertedModel, ModelOptions
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 from policy_runner.export.writers.forms import choose_form
 from policy_runner.export.writers.onnx_file import build_onnx
 from policy_runner.export.writers.torchscript_file import write_torchscript
 from policy_runner.export.writers.verify import Probe, verify_onnx
-from policy_runner.inference.normalizer import Normalizer, read_normalizer
+from policy_runner.policy.inference.normalizer import Normalizer, read_normalizer
 
 
-def write_model_files(source: Source, options: ModelOptions, path: Path, origin: str) -> ConvertedModel:
+def write_model_files(source: SourcePolicy, options: ModelOptions, path: Path, origin: str) -> ConvertedModel:
     """Write the ONNX file at `path`, and the extras beside it. `origin` names the source in errors."""
     network, notes = source.network, list(source.notes)
     form = choose_form(network, options)

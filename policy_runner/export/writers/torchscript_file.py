@@ -55,7 +55,7 @@ class _Stateful(nn.Module):
         return results
 
 
-class Policy(_Stateful):
+class ScriptPolicy(_Stateful):
     def forward(self, obs: Tensor) -> Tensor:
         return self.advance(obs)[0]
 
@@ -75,7 +75,7 @@ class MixturePolicy(_Stateful):
 def write_torchscript(network: Network, probe: Probe, path: Path) -> float:
     """Write the file, read it back and compare it with the source. Gives the largest error."""
     names: list[str] = [name for name in ("actions", "weights", "latent") if name in network.output_names]
-    wrapper = (Policy, CtsPolicy, MixturePolicy)[len(names) - 1]
+    wrapper = (ScriptPolicy, CtsPolicy, MixturePolicy)[len(names) - 1]
     with warnings.catch_warnings(), torch.no_grad(), torch.jit.optimized_execution(False):
         warnings.simplefilter("ignore")
         torch.jit.script(wrapper(network, names).eval()).save(str(path))

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from policy_runner.bundle.selftest import SelfTest
 from policy_runner.core.errors import CheckError, InputError, one_line, require
-from policy_runner.export.networks.network import Source
+from policy_runner.export.networks.network import SourcePolicy
 from policy_runner.export.writers.forms import Form, SequenceForm
-from policy_runner.inference.normalizer import Normalizer
+from policy_runner.policy.inference.normalizer import Normalizer
 
 TOLERANCE = 1e-4  # of 1 + |value|: far above float32 rounding, far below any wrong layer
 _STEPS = 32
@@ -21,7 +21,7 @@ Arrays = dict[str, NDArray[Any]]
 class Probe:
     """Three episodes of inputs, [3, T, D], and what the source gives for them, [3, T, ...] by name."""
 
-    def __init__(self, source: Source, normalizer: Normalizer | None, origin: str) -> None:
+    def __init__(self, source: SourcePolicy, normalizer: Normalizer | None, origin: str) -> None:
         network = source.network
         self.origin = origin
         steps = _STEPS + (network.stacked.length if network.stacked else 0)

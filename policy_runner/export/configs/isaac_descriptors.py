@@ -1,0 +1,127 @@
+"""Isaac Lab's IO descriptors: resolved names and numbers. Observed, driven and all joints can differ."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from policy_runner.export.configs.config import Config, Context, Section
+from policy_runner.export.configs.draft import Assumed, Data, Draft, Unknown, map_leaves
+from policy_runner.export.configs.isaac_terms import (
+    action_target,
+    actor_terms,
+    is_command,
+    stock_term,
+    term_settings,
+)
+from policy_runner.export.configs.robot import RobotDescription
+from policy_runner.export.configs.terms import joint_table
+
+BLIND_SPOT = "IO descriptors leave out any term whose function has no descriptor."
+_NO_LIMIT = 1e6  # simulators give wheels a huge range
+_VELOCITY_FUNCTIONS = ("locomotion_command",)
+
+
+def recognise(data: Data) -> bool:
+    return "articulations" in data and "observations" in data
+
+
+def joint_order(config: Config, robot: RobotDescription) -> list[str]:
+    return config.root.section("articulations.robot").distinct("joint_names", str)
+
+
+def read(config: Config, context: Context) -> Draft:
+    root = Section(map_leaves(config.root.data, _as_written), config.root.origin)
+    robot = root.section("articulations.robot")
+    own_names = joint_order(config, context.robot)
+    joints = context.joints(len(own_names), robot, "joint_names")
+    names = dict(zip(own_names, joints, strict=True))
+    keys = ("default_joint_pos", "default_joint_stiffness", "default_joint_damping")
+    default, kp, kd = (robot.numbers(key, len(joints)) for key in keys)
+    if not any(kp) and not any(kd):
+        kp = kd = [Unknown(f"all gains are zero in {root.origin}, as with a learned actuator.")] * len(joints)
+    table = joint_table(joints, default=default, kp=kp, kd=kd)
+    if context.robot.model is None:
+        for name, (low, high) in (robot.bounds_by_joint("default_joint_pos_limits", joints) or {}).items():
+            if 0 < high - low < _NO_LIMIT:
+                table[name]["range"] = [round(low, 6), round(high, 6)]
+    data: Data = {
+        "rate": root.child("scene").rate("dt"),
+        "joints": table,
+        "actions": [_action(entry, names) for entry in root.items("actions")],
+    }
+    data["models"] = context.models(
+        actor_terms(
+            root.child("observations"),
+            context,
+            lambda groups, name: [_term(entry, names, data) for entry in groups.items(name)],
+        )
+    )
+    return Draft(root.origin, data)
+
+
+def _as_written(_: Any, value: Any) -> Any:
+    """0.1 for the 0.10000000149011612 that a float32 prints as."""
+    if isinstance(value, float) and abs(value) < _NO_LIMIT and float(np.float32(value)) == value:
+        return float(str(np.float32(value)))
+    return value
+
+
+def _joints(entry: Section, names: dict[str, str]) -> list[str]:
+    listed = entry.distinct("joint_names", str)
+    if strangers := [name for name in listed if name not in names]:
+        raise entry.error("joint_names", f"'{strangers[0]}' is no joint of articulations.robot. Correct it.")
+    return [names[name] for name in listed]
+
+
+def _unnested(entry: Section) -> Section:
+    """A list of numbers may come inside another, the batch."""
+    nested = {
+        key: value[0]
+        for key in ("scale", "offset")
+        if isinstance(value := entry.data.get(key), list) and len(value) == 1 and isinstance(value[0], list)
+    }
+    return Section(entry.data | nested, entry.origin, entry.prefix)
+
+
+def _action(entry: Section, names: dict[str, str]) -> Data:
+    target = action_target(entry.get("full_path", str))
+    if "joint_names" not in entry:
+        return {"target": target, "scale": Unknown("the action's scale.")}
+    entry, joints = _unnested(entry), _joints(entry, names)
+    return {
+        "target": target,
+        "joints": joints,
+        "scale": entry.numbers("scale", len(joints), 1.0),
+        "offset": entry.numbers("offset", len(joints), 0.0),
+        "clip": entry.bounds_by_joint("clip", joints),
+    }
+
+
+def _term(entry: Section, names: dict[str, str], data: Data) -> Data:
+    function, name = entry.get("full_path", str), entry.get("name", str)
+    width = math.prod(entry.get("shape", list[int]))
+    term = stock_term(function, name)
+    if name in _VELOCITY_FUNCTIONS and width == 3:
+        term["term"] = "velocity_command"
+    elif is_command(function):
+        term["term"] = _command(width, data)
+    if "joint_names" in entry:
+        term["joints"] = joints = _joints(entry, names)
+        term["offset"] = entry.numbers("joint_vel_offsets", len(joints), 0.0)
+        if term["term"] == "joint_pos_rel" and "joint_pos_offsets" in entry:
+            offsets = zip(joints, entry.numbers("joint_pos_offsets", len(joints)), strict=True)
+            term["offset"] = [offset - data["joints"][joint]["default"] for joint, offset in offsets]
+    overloads = _unnested(entry.child("overloads", optional=True))
+    term_settings(term, overloads, overloads, entry.child("extras", optional=True).data.get("modifiers"))
+    return term
+
+
+def _command(width: int, data: Data) -> Any:
+    """The descriptor gives only a command's width."""
+    if "command" in data:
+        return Unknown("a second command. Feed it from a topic with the `input` term.")
+    data["command"] = {} if width == 3 else {"size": width}
+    if width == 3:
+        return Assumed("velocity_command", "the command is (vx, vy, wz)", "assumed from its 3 values")
+    return "command"

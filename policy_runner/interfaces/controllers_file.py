@@ -1,0 +1,66 @@
+"""The node's output settings, read from ros2_control's own parameter file so that nobody retypes an order."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.typed import convert
+from policy_runner.core.yaml_reader import read_yaml
+from policy_runner.interfaces.ros2_control import ROWS
+
+
+def read_controllers(
+    path: Path, controllers: Mapping[str, str]
+) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """Parameters and remappings for the node. `controllers` names one for `position`, and for any other array."""
+    nodes = _nodes(read_yaml(path))
+    for name in controllers.values():
+        if "joints" not in nodes.get(name, {}):
+            listing = [each for each, parameters in nodes.items() if "joints" in parameters]
+            raise InputError(f"{path}: no controller '{name}' has `joints`. {suggest(name, listing)}")
+    main = controllers["position"]
+    joints = convert(nodes[main]["joints"], list[str], str(path), f"{main}.joints")
+    for array, name in controllers.items():
+        if nodes[name]["joints"] != joints:
+            raise InputError(f"{path}: {name}.joints: it differs from {main}'s. Give both one order.")
+        interface = _interface(nodes, name)
+        if interface != array and (interface in ROWS or array not in ("kp", "kd")):  # gains' names vary
+            raise InputError(
+                f"{path}: {name} commands {interface or 'an unstated interface'}, but would get {array}. Name another."
+            )
+
+    output = "joint_trajectory" if "command_interfaces" in nodes[main] else "forward_command"
+    parameters: dict[str, Any] = {"output": output, "output_joints": joints}
+    topic = "commands" if output == "forward_command" else output
+    remappings = [(topic, f"{main}/{topic}")]
+    if arrays := [array for array in controllers if array != "position"]:
+        parameters["output_arrays"] = arrays
+        remappings += [(f"{array}_commands", f"{controllers[array]}/commands") for array in arrays]
+    return parameters, remappings
+
+
+def _interface(nodes: dict[str, dict[str, Any]], name: str) -> str:
+    """What a controller takes its numbers for."""
+    if "command_interfaces" in nodes[name]:  # a trajectory controller takes positions, whatever it commands
+        return "position"
+    declared = nodes.get("controller_manager", {}).get(name)
+    kind = (declared if isinstance(declared, dict) else nodes[name]).get("type", "")
+    package, group, _ = str(kind).partition("_controllers/JointGroup")
+    return package if group else str(nodes[name].get("interface_name", ""))
+
+
+def _nodes(tree: Any, name: str = "") -> dict[str, dict[str, Any]]:
+    """Each node's parameters by its bare name, under whatever namespaces or wildcards."""
+    if not isinstance(tree, dict):
+        return {}
+    if isinstance(parameters := tree.get("ros__parameters"), dict):
+        return {name.rpartition("/")[2]: parameters}
+    nodes: dict[str, dict[str, Any]] = {}
+    for key, child in tree.items():
+        for node, parameters in _nodes(child, str(key)).items():
+            if nodes.setdefault(node, parameters).get("joints") != parameters.get("joints"):
+                raise InputError(
+                    f"controllers_file: two controllers are named {node}. Give each robot a file."
+                )
+    return nodes

@@ -1,0 +1,1 @@
+"""Unitree's `lowstate` and `lowcmd`, for both message families."""

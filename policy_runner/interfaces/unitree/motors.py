@@ -1,0 +1,53 @@
+"""Which motor of a Unitree robot each of a bundle's joints is."""
+
+from collections.abc import Sequence
+
+from policy_runner.control.supervisor import Supervisor
+from policy_runner.core.errors import InputError
+from policy_runner.core.presets import Preset, load_preset, preset_names
+from policy_runner.interfaces.unitree.layout import FAMILIES
+
+
+class Motors:
+    """`slots` is in the order of `joint_names`. `unlisted` names the motors that the bundle leaves out."""
+
+    def __init__(self, preset: Preset, joint_names: Sequence[str]) -> None:
+        if preset.unitree is None:
+            raise InputError(f"robot: the preset {preset.name} has no `unitree` section. Add one.")
+        self.preset, self.unitree = preset, preset.unitree
+        self.family = FAMILIES[preset.unitree.family]
+        for name, joint in preset.joints.items():
+            if joint.slot >= self.family.slots:
+                raise InputError(
+                    f"robot: {preset.name}: joints.{name}.slot is {joint.slot}, but "
+                    f"{self.family.package} has slots 0 to {self.family.slots - 1}. Correct it."
+                )
+        self.slots = preset.motor_slots(joint_names)
+        if twice := [
+            n for n, slot in zip(joint_names, self.slots, strict=True) if self.slots.count(slot) > 1
+        ]:
+            raise InputError(
+                f"joints: {' and '.join(twice)} are one motor. Use one spelling in every bundle."
+            )
+        self.unlisted = [name for name, joint in preset.joints.items() if joint.slot not in self.slots]
+        imu_joint = preset.unitree.imu_joint
+        self.imu_slot = preset.joints[imu_joint].slot if imu_joint else None
+
+
+def find_motors(supervisor: Supervisor, robot: str = "") -> Motors:
+    """`robot` is a preset's name or file. Without it, the bundles must agree on one."""
+    named = {policy.bundle.contract.robot for policy in supervisor.policies.values()} - {None, ""}
+    if not robot and len(named) != 1:
+        problem = "the bundles name different robots" if named else "the bundle names no robot"
+        raise InputError(
+            f"robot: {problem}, so motor slots are unknown. "
+            f"Set it to a preset file or one of: {', '.join(preset_names())}."
+        )
+    motors = Motors(load_preset(robot or str(named.pop())), supervisor.robot.joint_names)
+    if motors.imu_slot is not None and supervisor.robot.mounting is not None:
+        raise supervisor.policy.bundle.error(
+            "imu_rpy",
+            f"the preset {motors.preset.name} already turns the IMU through {motors.unitree.imu_joint}. "
+            "Remove one of the two.",
+        )
+    return motors

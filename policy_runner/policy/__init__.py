@@ -1,0 +1,1 @@
+"""A bundle at run time: observe, infer, act."""

@@ -1,0 +1,232 @@
+"""A bundle resolved into buffers: observe, infer, act. `Policy` and the Supervisor both tick this."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from policy_runner.bundle.folder import Bundle
+from policy_runner.bundle.selftest import SELFTEST_FILE, load_selftests
+from policy_runner.core.errors import CheckError, InputError, suggest
+from policy_runner.core.state import SENSORS, Array, JointCommand, Needs, Snapshot
+from policy_runner.core.values import SQUARED_LIMIT, worst_index
+from policy_runner.policy.actions import ActionMap
+from policy_runner.policy.chunks import ChunkPlayer, InferenceJob
+from policy_runner.policy.inference.providers import CPU
+from policy_runner.policy.inference.runtime import Runtime
+from policy_runner.policy.inference.selfcheck import check_against_cpu, run_selftest
+from policy_runner.policy.model import PolicyModel
+from policy_runner.policy.observation.signals import Signals
+from policy_runner.tracking.loading import load_player
+
+
+class LoadedPolicy:
+    """With `background` set, the last model runs as a `job` that the caller finishes with `receive`."""
+
+    def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
+        contract = bundle.contract
+        self.bundle = bundle
+        self.runtime = runtime
+        self.joint_names = tuple(contract.joints)
+        self.period = 1.0 / contract.rate
+        self.idle_command = contract.command.idle or [0.0] * contract.command.size
+        self.actions = ActionMap(bundle)
+        self.signals = Signals(contract, self.actions.size)
+        self.signals.reference = load_player(bundle)
+        self.models = [
+            PolicyModel(bundle, index, self.signals, runtime) for index in range(len(contract.models))
+        ]
+        *self._earlier, self._last = self.models
+        self.needs = self._collect_needs()
+        self.action_output = self._find_action_output()
+        self._output = self._last.onnx.outputs[self.action_output].reshape(-1)
+        self.raw_actions = np.zeros(self._output.size)  # the newest [C * A], before any clip
+        self.chunk_length = self._output.size // self.actions.size
+        self._chunks = ChunkPlayer(contract.chunk, self.chunk_length)
+        if (contract.chunk.horizon or 0) > self.chunk_length + contract.chunk.max_repeat:
+            raise bundle.error(
+                "chunk.horizon",
+                f"{self.chunk_length} rows and `max_repeat` would run out before it. Lower it.",
+            )
+        self._every_tick = self.chunk_length == 1 and contract.chunk.horizon in (None, 1)
+        self.background = False
+        self.quick = False  # running the model twice a tick costs next to nothing
+        self.job: InferenceJob | None = None
+        self._jobs_started = 0
+        self.self_tested = self._run_selftests()
+
+    @property
+    def provider(self) -> str:
+        """The execution provider that the last model really got, by onnxruntime's name for it."""
+        return self._last.onnx.provider
+
+    def advance(
+        self,
+        joint_pos: Array,
+        joint_vel: Array,
+        orientation: Sequence[float] | None,
+        angular_velocity: Sequence[float] | None,
+        linear_velocity: Sequence[float] | None,
+        command: Sequence[float] | None,
+        inputs: Mapping[str, Array],
+    ) -> JointCommand | None:
+        """One tick, on values of the right sizes. None only while a first background chunk is awaited."""
+        signals, needs = self.signals, self.needs
+        signals.joint_pos[...] = joint_pos
+        signals.joint_vel[...] = joint_vel
+        signals.set_body(needs, orientation, angular_velocity, linear_velocity)
+        if needs.command:
+            signals.command[...] = command
+        if needs.inputs:
+            signals.set_inputs(needs, inputs)
+        if signals.reference:
+            signals.reference.update(signals)
+        for model in self._earlier:
+            model.observe()
+            model.onnx.run()
+            model.onnx.commit()
+        self._last.observe()
+        action: Array | None
+        if self._every_tick and not self.background:
+            self._last.onnx.run()
+            self._take_output()
+            action = self.raw_actions
+        else:
+            action = self._chunk_row(signals.step)
+        signals.step += 1
+        return None if action is None else self.actions.apply(action, signals.joint_pos, signals.last_action)
+
+    def rehearse(self) -> None:
+        """Run a quick model on its last inputs. Nothing is committed, and the next tick overwrites the result."""
+        if self.quick and self._every_tick and not self.background:
+            with contextlib.suppress(Exception):  # a real tick reports it
+                self._last.onnx.run()
+
+    def receive(self, number: int) -> None:
+        """Take the result of a background job. One from before a reset is dropped."""
+        job = self.job
+        if job is not None and job.number == number:
+            self.job = None
+            for name, value in job.result().items():
+                self._last.onnx.outputs[name][...] = value
+            self._take_chunk(job.step)
+
+    def _chunk_row(self, step: int) -> Array | None:
+        if self.job is None and self._chunks.due(step, self.background):
+            model = self._last.onnx
+            if self.background:
+                self._jobs_started += 1
+                self.job = InferenceJob(model, model.inputs, self._jobs_started, step)
+            else:
+                model.run()
+                self._take_chunk(step)
+        return self._chunks.row(step)
+
+    def _take_chunk(self, first_step: int) -> None:
+        self._take_output()
+        self._chunks.accept(
+            self.raw_actions.reshape(self.chunk_length, -1).copy(), first_step, self.signals.step
+        )
+
+    def _take_output(self) -> None:
+        actions = self.raw_actions
+        actions[...] = self._output
+        if not actions.dot(actions) < SQUARED_LIMIT:
+            raise CheckError(self.describe_worst_action())
+        self._last.onnx.commit()
+
+    def describe_worst_action(self) -> str:
+        index = worst_index(self.raw_actions)
+        joint = self.actions.targets[index % self.actions.size][1]
+        return f"the model's action for {joint} is {self.raw_actions[index]:g}"
+
+    def reset(self) -> None:
+        self.signals.step = 0
+        self.signals.last_action[:] = 0.0
+        self.raw_actions[:] = 0.0
+        self.job = None
+        self._chunks.reset()
+        for model in self.models:
+            model.reset()
+        if self.signals.reference:
+            self.signals.reference.reset()
+
+    def save_state(self) -> Snapshot:
+        job, reference = self.job, self.signals.reference
+        return {
+            "step": self.signals.step,
+            "last_action": self.signals.last_action.copy(),
+            "stages": [model.save_state() for model in self.models],
+            "chunks": self._chunks.save_state(),
+            "background": self.background,
+            "jobs_started": self._jobs_started,
+            "job": job and {"inputs": job.inputs, "number": job.number, "step": job.step},
+            "reference": reference and reference.save_state(),
+        }
+
+    def restore_state(self, state: Snapshot) -> None:
+        self.reset()
+        self.signals.step = state["step"]
+        self.signals.last_action[:] = state["last_action"]
+        for model, saved in zip(self.models, state["stages"], strict=True):
+            model.restore_state(saved)
+        self._chunks.restore_state(state["chunks"])
+        self.background = state["background"]
+        self._jobs_started = state["jobs_started"]
+        self.job = InferenceJob(self._last.onnx, **state["job"]) if state["job"] else None
+        if self.signals.reference:
+            self.signals.reference.restore_state(state["reference"])
+
+    def _collect_needs(self) -> Needs:
+        contract = self.bundle.contract
+        observers = [observer for model in self.models for observer in model.observers.values()]
+        needs = {need for observer in observers for term in observer.terms for need in term.needs}
+        known = [*SENSORS, "velocity_command", "command", *(f"inputs.{name}" for name in contract.inputs)]
+        for need in sorted(needs.difference(known)):
+            raise self.bundle.error(
+                "models", f"a term needs '{need}', which has no source. {suggest(need, known)}"
+            )
+        if "velocity_command" in needs and ("command" in needs or contract.command.size != 3):
+            raise self.bundle.error(
+                "command",
+                "`velocity_command` is (vx, vy, wz) alone. For any other, use only the term `command`.",
+            )
+        commanded = not needs.isdisjoint(("velocity_command", "command"))
+        return Needs(
+            **{sensor: sensor in needs for sensor in SENSORS},
+            command="velocity" if "velocity_command" in needs else "free" if commanded else None,
+            command_size=contract.command.size if commanded else 0,
+            inputs={name: extra.size for name, extra in contract.inputs.items() if f"inputs.{name}" in needs},
+        )
+
+    def _find_action_output(self) -> str:
+        model, file = self._last.onnx, self._last.file
+        outputs = [name for name in model.outputs if name not in model.state.values()]
+        name = self.bundle.contract.action_output or (outputs[0] if len(outputs) == 1 else "actions")
+        if name not in model.outputs:
+            raise self.bundle.error(
+                "action_output", f"{file} has no output '{name}'. Name the action. {suggest(name, outputs)}"
+            )
+        shape = model.outputs[name].shape or (1,)
+        if shape[-1] != self.actions.size or 0 in shape:
+            raise self.bundle.error(
+                "actions",
+                f"they take {self.actions.size} values, but '{name}' of {file} has shape {list(shape)}. "
+                "List exactly the joints that the policy drives.",
+            )
+        return name
+
+    def _run_selftests(self) -> bool:
+        tests = load_selftests(self.bundle.folder)
+        models = {model.file: model for model in self.models}
+        for file, test in tests.items():
+            if file not in models:
+                raise InputError(
+                    f"{self.bundle.folder / SELFTEST_FILE}: it tests '{file}', which the bundle does not list. "
+                    "Export the bundle again."
+                )
+            run_selftest(models[file].onnx, test, models[file].quantised)
+        for model in self.models:
+            if model.file not in tests and model.onnx.provider != CPU:
+                check_against_cpu(model.onnx, model.quantised)
+        return bool(tests)

@@ -1,0 +1,73 @@
+"""From a path to a checked, warmed-up Engine."""
+
+import logging
+import statistics
+from pathlib import Path
+
+from policy_runner.bundle.folder import Bundle, load_bundle
+from policy_runner.core.errors import InputError
+from policy_runner.policy.inference.runtime import Runtime
+from policy_runner.policy.inference.threads import (
+    candidate_threads,
+    default_threads,
+    fastest,
+    time_at_cadence,
+    usable_cpus,
+)
+from policy_runner.policy.loaded_policy import LoadedPolicy
+from policy_runner.sonic.files import is_release
+from policy_runner.sonic.release import open_release
+
+log = logging.getLogger(__name__)
+
+_TIMING_SECONDS = 0.4
+
+
+def open_bundle(path: str | Path) -> Bundle:
+    """A bundle, or a SONIC release folder as one."""
+    if not is_release(folder := Path(path).expanduser()):
+        return load_bundle(path)
+    release = open_release(folder)
+    for warning in release.warnings:
+        log.warning("%s", warning)
+    return release
+
+
+def load_policy(
+    path: str | Path, threads: int | str = 0, provider: str = "cpu", *, allow_fallback: bool = False
+) -> LoadedPolicy:
+    """`threads` is a count, 0 to go by the models' size, or "auto" to time the candidates."""
+    bundle = open_bundle(path)
+    if threads == "auto":
+        timings = {
+            n: time_inference(LoadedPolicy(bundle, Runtime(n, provider, allow_fallback)))
+            for n in candidate_threads()
+        }
+        count = fastest(timings)
+        medians = ", ".join(f"{n}: {statistics.median(times) * 1e3:.2f} ms" for n, times in timings.items())
+        log.info("threads: auto chose %d (%s)", count, medians)
+    elif not str(threads).isdecimal():
+        raise InputError(
+            f"threads: {threads!r} is not a count. Give a whole number, 0 for the default, or auto."
+        )
+    elif int(threads) == 0:
+        files = [file for model in bundle.contract.models for file in bundle.folder.glob(f"{model.file}*")]
+        count = default_threads(sum(file.stat().st_size for file in files))
+    else:
+        count = min(int(threads), usable_cpus())
+        if count < int(threads):
+            log.warning(
+                "threads: %s asked for, but this process has %d CPUs; using %d", threads, count, count
+            )
+    return LoadedPolicy(bundle, Runtime(count, provider, allow_fallback))
+
+
+def time_inference(policy: LoadedPolicy, seconds: float = _TIMING_SECONDS) -> list[float]:
+    """Seconds that the models take on each tick, at the control cadence. Changes no state."""
+
+    def infer() -> None:
+        for model in policy.models:
+            model.onnx.run()
+
+    first = time_at_cadence(infer, policy.period, 1)
+    return time_at_cadence(infer, policy.period, max(3, int(seconds / max(policy.period, *first))))

@@ -1,0 +1,32 @@
+"""What the Policy and the Supervisor ask of a reference motion."""
+
+from typing import TYPE_CHECKING, Protocol
+
+from policy_runner.core.state import Event, Snapshot
+
+if TYPE_CHECKING:
+    from policy_runner.policy.observation.signals import Signals
+
+
+class ReferencePlayer(Protocol):
+    @property
+    def mid_clip(self) -> bool:
+        """Leaving now could drop the robot."""
+
+    @property
+    def finished(self) -> bool:
+        """A clip has played to its end since the start."""
+
+    def update(self, signals: "Signals") -> None:
+        """Move to this tick. Called once a tick, before any term is computed."""
+
+    def request(self, event: Event) -> str:
+        """Answer an event that the Supervisor does not know, or raise InputError to refuse it."""
+
+    def take_warnings(self) -> list[str]: ...
+
+    def reset(self) -> None: ...
+
+    def save_state(self) -> Snapshot: ...
+
+    def restore_state(self, state: Snapshot) -> None: ...

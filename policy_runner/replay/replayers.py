@@ -1,0 +1,148 @@
+"""What turns a bag's frames into commands. Frames, commands and states are all in the bag's joint order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from policy_runner.control.robot_spec import joint_order
+from policy_runner.control.settings import Settings
+from policy_runner.control.supervisor import Supervisor
+from policy_runner.core.errors import PolicyRunnerError, one_line
+from policy_runner.core.state import Array, Frame, Snapshot
+from policy_runner.policy.loaded_policy import LoadedPolicy
+
+
+class TickResult(NamedTuple):
+    """What a tick gave, or should have. An empty mode is unknown."""
+
+    rows: Array | None  # [5, J]; None where nothing is sent
+    mode: str = ""
+    policy: str = ""
+    fault: str = ""
+    known: NDArray[np.bool_] | None = None  # [5, J], where only some of `rows` were recorded
+
+
+class Sample(NamedTuple):
+    time_ns: int
+    frame: Frame
+    recorded: TickResult | None
+    state: Snapshot | None = None  # to restore before this frame
+
+
+class Replayer(Protocol):
+    policies: Mapping[str, LoadedPolicy]
+    warnings: list[str]
+
+    def tick(self, sample: Sample) -> TickResult: ...
+
+    def save_state(self) -> Snapshot: ...
+
+    def restore_state(self, state: Snapshot) -> None: ...
+
+    def with_policies(self, policies: Mapping[str, LoadedPolicy]) -> "Replayer": ...
+
+
+class PolicyReplayer:
+    """The policy alone. A tick that it cannot compute gives NaN, with the reason as its fault."""
+
+    def __init__(self, policies: Mapping[str, LoadedPolicy], names: Sequence[str]) -> None:
+        self.policies = policies
+        self.warnings: list[str] = []
+        ((self._policy, self._loaded),) = policies.items()
+        self._names = names
+        self._indices = joint_order(self._loaded.joint_names, names)
+        self._failed = np.full((5, len(names)), np.nan)
+
+    def tick(self, sample: Sample) -> TickResult:
+        frame, indices = sample.frame, self._indices
+        if sample.state is not None:
+            self._loaded.reset()
+        try:
+            command = self._loaded.advance(
+                frame.joint_pos if indices is None else frame.joint_pos[indices],
+                frame.joint_vel if indices is None else frame.joint_vel[indices],
+                frame.orientation,
+                frame.angular_velocity,
+                frame.linear_velocity,
+                frame.command or self._loaded.idle_command,
+                frame.inputs,
+            )
+        except PolicyRunnerError as error:
+            return TickResult(self._failed, "run", self._policy, f"no command: {one_line(error)}")
+        assert command is not None
+        rows = command.rows
+        if indices is not None:
+            rows = self._failed.copy()
+            rows[:, indices] = command.rows
+        return TickResult(rows, "run", self._policy)
+
+    def save_state(self) -> Snapshot:
+        return self._loaded.save_state()
+
+    def restore_state(self, state: Snapshot) -> None:
+        self._loaded.restore_state(state)
+
+    def with_policies(self, policies: Mapping[str, LoadedPolicy]) -> "PolicyReplayer":
+        return PolicyReplayer(policies, self._names)
+
+
+class SupervisorReplayer:
+    """The whole Supervisor, as the node ran it."""
+
+    def __init__(
+        self, policies: Mapping[str, LoadedPolicy], names: Sequence[str], settings: Settings
+    ) -> None:
+        self.policies = policies
+        self.warnings: list[str] = []
+        self._names = names
+        self._supervisor = Supervisor(policies, settings)
+        ours = self._supervisor.robot.joint_names
+        if odd := sorted(set(ours) ^ set(names)):
+            raise self._supervisor.policy.bundle.error(
+                "joints", f"it and the recording differ in {', '.join(odd)}. Give a bundle for that robot."
+            )
+        self._inward, self._outward = joint_order(ours, names), joint_order(names, ours)
+        self._fresh = self._supervisor.save_state()["engines"]
+
+    def tick(self, sample: Sample) -> TickResult:
+        frame, inward = sample.frame, self._inward
+        if sample.state is not None:
+            self.restore_state(sample.state)
+        if inward is not None:
+            frame = msgspec.structs.replace(
+                frame, joint_pos=frame.joint_pos[inward], joint_vel=frame.joint_vel[inward]
+            )
+        tick = self._supervisor.tick(frame)
+        rows = None if tick.command is None else tick.command.rows
+        if rows is not None and self._outward is not None:
+            rows = rows[:, self._outward]
+        return TickResult(rows, tick.mode, tick.policy, tick.fault)
+
+    def save_state(self) -> Snapshot:
+        return _reordered(self._supervisor.save_state(), self._outward)
+
+    def restore_state(self, state: Snapshot) -> None:
+        state = _reordered(state, self._inward)
+        try:
+            self._supervisor.restore_state(state)
+        except (ValueError, KeyError, TypeError, IndexError):
+            self._supervisor.restore_state({**state, "engines": self._fresh})
+            if self._supervisor.mode == "run":
+                self.warnings.append("the recorded state does not fit this policy, so it starts from a reset")
+
+    def with_policies(self, policies: Mapping[str, LoadedPolicy]) -> "SupervisorReplayer":
+        return SupervisorReplayer(policies, self._names, self._supervisor.settings)
+
+
+def _reordered(state: Snapshot, indices: NDArray[np.intp] | None) -> Snapshot:
+    """Every array of the Supervisor's own, and of its ramp or blend, has the joints as its last axis."""
+    if indices is None:
+        return state
+
+    def reorder(part: dict[str, Any]) -> dict[str, Any]:
+        return {key: v[..., indices] if isinstance(v, np.ndarray) else v for key, v in part.items()}
+
+    return {**state, "supervisor": reorder(state["supervisor"]), "motion": reorder(state["motion"])}

@@ -1,0 +1,89 @@
+"""Observations far from what training saw, going by the normaliser inside the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from policy_runner.policy.inference.normalizer import Normalizer, read_normalizer
+from policy_runner.policy.loaded_policy import LoadedPolicy
+from policy_runner.policy.observation.layout import input_blocks
+from policy_runner.policy.observation.observer import Observer
+
+FAR = 6.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class Outlier:
+    label: str
+    share: float  # of the ticks
+    time: float  # of the worst one
+    value: float
+    mean: float
+    std: float
+    deviations: float
+
+
+class InputRange:
+    """Watches one model input."""
+
+    def __init__(
+        self, policy: LoadedPolicy, observer: Observer, buffer: np.ndarray, normalizer: Normalizer
+    ) -> None:
+        self._labels = _labels(policy, observer)
+        self._buffer, self._mean, self._std = (
+            buffer.reshape(-1),
+            normalizer.mean.astype(float),
+            normalizer.std,
+        )
+        self._ticks = 0
+        self._far, self._worst, self._value, self._time = np.zeros((4, buffer.size))
+
+    def look(self, time: float) -> None:
+        self._ticks += 1
+        deviations = np.abs(self._buffer - self._mean) / self._std
+        if (far := deviations > FAR).any():
+            self._far += far
+            worse = deviations > self._worst
+            self._worst[worse], self._value[worse], self._time[worse] = (
+                deviations[worse],
+                self._buffer[worse],
+                time,
+            )
+
+    def outliers(self) -> list[Outlier]:
+        """The frames of a history repeat each other, so each value counts once, by its worst slot."""
+        found = {}
+        for slot in sorted(np.flatnonzero(self._far), key=lambda slot: self._worst[slot]):
+            numbers = (self._time, self._value, self._mean, self._std, self._worst)
+            label = self._labels[slot]
+            found[label] = Outlier(
+                label, self._far[slot] / self._ticks, *(float(row[slot]) for row in numbers)
+            )
+        return list(found.values())
+
+
+def watch_inputs(policy: LoadedPolicy) -> list[InputRange]:
+    """One for each input that the model normalises."""
+    watches = []
+    for stage in policy.models:
+        try:
+            graph = onnx.load(policy.bundle.folder / stage.file, load_external_data=False).graph
+        except Exception:  # onnxruntime runs files that onnx cannot open, such as its own format
+            continue
+        for name, observer in stage.observers.items():
+            if normalizer := read_normalizer(graph, name, observer.history.size):
+                watches.append(InputRange(policy, observer, stage.onnx.inputs[name], normalizer))
+    return watches
+
+
+def _labels(policy: LoadedPolicy, observer: Observer) -> list[str]:
+    labels = []
+    for block in input_blocks(observer):
+        spec, term = observer.specs[block.term], observer.terms[block.term]
+        parts = [str(index) for index in range(term.size)]
+        if term.per_joint:
+            joints = spec.joints or list(policy.joint_names)
+            parts = joints * (term.size // len(joints))
+        labels += [f"{spec.term} [{part}]" for part in parts] * len(block.ages)
+    return labels

@@ -1,0 +1,135 @@
+"""One bag, from its path to a Result."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from policy_runner.bags.reader import Bag
+from policy_runner.core.errors import InputError
+from policy_runner.core.files import atomic_file
+from policy_runner.recorder.recording import is_recording
+from policy_runner.replay.comparison import Comparison
+from policy_runner.replay.frame_source import FrameSource
+from policy_runner.replay.from_recording import RecordedFrames
+from policy_runner.replay.from_topics import TopicFrames
+from policy_runner.replay.npz_file import EarlierOutput, NpzWriter
+from policy_runner.replay.replayers import TickResult
+from policy_runner.replay.report.page import section
+from policy_runner.replay.report.trace import Trace
+from policy_runner.replay.request import Change, Difference, ReplayRequest, ReplayResult
+from policy_runner.replay.suspects import find_suspect
+
+_MAX_CHANGES = 200
+_PROGRESS_TICKS = 1000
+
+Progress = Callable[[float], None]  # takes the share of the bag that is done
+
+
+def replay_bag(request: ReplayRequest, path: Path, progress: Progress | None = None) -> ReplayResult:
+    with ExitStack() as stack:
+        bag = stack.enter_context(Bag(path))
+        stack.enter_context(np.errstate(invalid="ignore", over="ignore"))  # NaN is a finding here
+        replay = _Replay(request, bag, stack)
+        replay.run(progress)
+        return replay.conclude()
+
+
+class _Replay:
+    def __init__(self, request: ReplayRequest, bag: Bag, stack: ExitStack) -> None:
+        self._request, self._bag = request, bag
+        against = request.against
+        from_file = (
+            against is not None
+            and (against.suffix == ".npz" or against.is_file())
+            and against.suffix != ".yaml"
+        )
+        recording = is_recording(bag)
+        self._feed: FrameSource = (RecordedFrames if recording else TopicFrames)(
+            bag, request, None if from_file else against
+        )
+        names = self._feed.joint_names
+        self._earlier = EarlierOutput(against, names) if against and from_file else None
+        self._result = ReplayResult(
+            bag.path, recording=recording, topics=self._feed.topics, tolerance=request.tolerance
+        )
+        self._comparison = None
+        if recording or request.check or request.report or against:
+            self._comparison = Comparison(self._result, self._feed.driver, names)
+            self._result.compared_with = str(against or "the recorded targets")
+        self._trace = Trace(self._feed) if request.report else None
+        self._out = None
+        if request.out:
+            scratch = stack.enter_context(atomic_file(request.out, overwrite=request.overwrite))
+            self._out = NpzWriter(scratch, names, bag.start, stack)
+        self._last = self._computed = 0
+        self._standing: tuple[str, ...] = ()
+
+    def run(self, progress: Progress | None) -> None:
+        feed, result, comparison, origin = self._feed, self._result, self._comparison, self._bag.start
+        first = None
+        for count, sample in enumerate(feed.samples(), 1):
+            time = (sample.time_ns - origin) * 1e-9
+            first = time if first is None else first
+            if comparison:
+                comparison.before()
+            replayed = feed.driver.tick(sample)
+            if comparison:
+                expected = feed.rival.tick(sample) if feed.rival else sample.recorded
+                if self._earlier:
+                    expected = None if replayed.rows is None else self._earlier.row(result.ticks)
+                error = comparison.after(sample, time, expected, replayed)
+                if self._trace:
+                    self._trace.add(time, sample, expected, replayed, error)
+            self._note_change(time, replayed, feed.guard(sample))
+            if replayed.rows is not None:
+                result.ticks += 1
+                if self._out:
+                    self._out.add(sample.time_ns, replayed.rows)
+            self._computed += result.recording or not replayed.fault
+            self._last, result.seconds = sample.time_ns, time - first
+            if progress and not count % _PROGRESS_TICKS:
+                progress((sample.time_ns - origin) / max(1, self._bag.end - origin))
+
+    def conclude(self) -> ReplayResult:
+        feed, result, request = self._feed, self._result, self._request
+        if not self._computed:
+            cause = result.changes[0].fault if result.changes else "it has no tick in that time"
+            raise InputError(f"{result.bag}: the policy cannot run on it: {cause}")
+        if self._earlier and self._earlier.count != result.ticks and not result.difference:
+            counts, time = (self._earlier.count, result.ticks), (self._last - self._bag.start) * 1e-9
+            result.difference = Difference(min(counts), time, "", "number of ticks", *map(str, counts))
+        if request.check and not result.compared and not result.difference:
+            notes = "".join(f"; {warning}" for warning in feed.warnings)
+            raise InputError(
+                f"{result.bag}: nothing to check: no tick has a target to compare with{notes}. "
+                "Give a bag of the policy in control."
+            )
+        if 0 < result.compared < result.ticks and not result.difference:
+            feed.warnings.append(
+                f"{result.ticks - result.compared} of {result.ticks} ticks have no recorded target"
+            )
+        warnings = [*self._bag.warnings, *feed.driver.warnings]
+        if self._comparison and self._comparison.evidence:
+            result.suspect = find_suspect(feed, self._comparison.evidence)
+        result.warnings = list(dict.fromkeys([*warnings, *feed.warnings]))
+        result.exit_code = int(request.check and not result.passed)
+        if self._out:
+            self._out.finish()
+        if self._trace:
+            result.html = section(result, self._trace, feed)
+        return result
+
+    def _note_change(self, time: float, outcome: TickResult, guard: str) -> None:
+        fault = guard or outcome.fault
+        # A guard's text changes with its value on every tick. Its first words say which guard it is.
+        standing = (outcome.mode, outcome.policy, fault.partition(" is ")[0].partition(" norm ")[0])
+        if standing != self._standing:
+            self._standing = standing
+            if len(self._result.changes) < _MAX_CHANGES:
+                self._result.changes.append(Change(time, outcome.mode, outcome.policy, fault))
+            elif (
+                note := f"only the first {_MAX_CHANGES} changes of mode or fault are listed"
+            ) not in self._feed.warnings:
+                self._feed.warnings.append(note)

@@ -1,0 +1,83 @@
+"""Labelling episodes as they happen. A label is an event in the recording, for `policy-runner dataset`."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rcl_interfaces.msg import SetParametersResult
+
+from policy_runner.control.modes import Reply
+from policy_runner.control.supervisor import Tick
+from policy_runner.core.state import Event, Frame
+from policy_runner.core.typed import Record, doc
+from policy_runner.ros.extensions.extension import Extension
+
+if TYPE_CHECKING:
+    from policy_runner.ros.node import PolicyNode
+
+_MAX_TASK = 1000
+# The task is repeated, so that the flight recorder's window holds it too.
+_REPEAT_SECONDS = 2.0
+_SERVICES = {
+    "success": Event("label", "success", value=1.0),
+    "failure": Event("label", "success", value=0.0),
+    "demonstration": Event("label", "demonstration", value=1.0),
+}
+
+
+class EpisodeLabels(Extension):
+    """Each label is for the episode that is running, or else for the one that ended last."""
+
+    class Parameters(Record, frozen=True):
+        task: Annotated[
+            str,
+            doc(
+                "The task of the running episode and of later ones. Set it at any time.", max_length=_MAX_TASK
+            ),
+        ] = ""
+
+    writable = ("task",)
+
+    def __init__(self, node: "PolicyNode", parameters: Parameters) -> None:
+        self._node = node
+        self._task = parameters.task
+        self._task_sent = -math.inf
+        self._running = ""  # the policy, while one runs
+        self._has_run = False
+        self._fault = ""  # that ended the last episode
+        for name in _SERVICES:
+            node.add_service(f"mark_{name}", partial(self._mark, name))
+        node.ros.add_on_set_parameters_callback(self._set_parameters)
+
+    def after_tick(self, frame: Frame, tick: Tick) -> None:
+        running = tick.policy if tick.mode == "run" else ""
+        if self._running:
+            self._fault = tick.fault
+        if running and frame.step:
+            self._has_run, self._fault = True, ""
+            is_due = running != self._running or not 0 <= frame.time - self._task_sent < _REPEAT_SECONDS
+            if self._task and is_due:
+                self._task_sent = frame.time
+                self._node.queue(Event("label", "task", self._task))
+        if frame.step or not running:
+            self._running = running
+
+    def _mark(self, name: str) -> Reply:
+        if not self._has_run:
+            return Reply(False, "there is no episode yet: start the policy first")
+        if name != "failure" and self._fault:
+            return Reply(False, f"a fault makes an episode a failure: {self._fault}")
+        self._node.request(_SERVICES[name])
+        return Reply(True, f"the {'running' if self._running else 'last'} episode is marked as a {name}")
+
+    def _set_parameters(self, parameters: Sequence[Any]) -> Any:
+        for value in (each.value for each in parameters if each.name == "task"):
+            if not isinstance(value, str) or len(value) > _MAX_TASK:
+                return SetParametersResult(
+                    successful=False, reason=f"task: give up to {_MAX_TASK} characters of text"
+                )
+            self._task = value
+            if self._running:
+                self._node.request(Event("label", "task", value))
+        return SetParametersResult(successful=True)

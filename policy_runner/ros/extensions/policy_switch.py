@@ -1,0 +1,73 @@
+"""The `active_policy` parameter: set it to switch, read it to see which policy is in charge."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.parameter import Parameter
+
+from policy_runner.control.supervisor import Tick
+from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.state import Event, Frame
+from policy_runner.core.typed import Record, doc
+from policy_runner.ros.extensions.extension import Extension
+
+if TYPE_CHECKING:
+    from policy_runner.ros.node import PolicyNode
+
+log = logging.getLogger(__name__)
+
+_NAME = "active_policy"
+
+
+class SwitchParameters(Record, frozen=True):
+    active_policy: Annotated[
+        str, doc("The policy in charge, by its folder's name. Set it to switch. Default: `policy`.")
+    ] = ""
+
+
+class PolicySwitch(Extension):
+    Parameters = SwitchParameters
+    writable = (_NAME,)
+
+    def __init__(self, node: "PolicyNode", parameters: SwitchParameters) -> None:
+        self._node = node
+        self._policy = node.result.policy
+        self._shown = parameters.active_policy
+        self._showing = False
+        self._ticked = False
+        if first := parameters.active_policy:
+            if first not in (policies := node.supervisor.policies):
+                raise InputError(f"{_NAME}: no policy '{first}' is loaded. {suggest(first, policies)}")
+            node.queue(Event("switch", first))
+        else:
+            self._show()
+        node.ros.add_on_set_parameters_callback(self._set)
+
+    def after_tick(self, frame: Frame, tick: Tick) -> None:
+        self._ticked |= frame.step
+        if tick.policy != self._policy:
+            self._policy = tick.policy
+            log.info("policy: %s", tick.policy)
+        # A button, the end of a clip, or a switch that has to wait for it, all leave the parameter behind.
+        if frame.step and self._shown != self._policy:
+            self._show()
+
+    def _show(self) -> None:
+        self._shown, self._showing = self._policy, True
+        try:
+            self._node.ros.set_parameters([Parameter(_NAME, value=self._policy)])
+        finally:
+            self._showing = False
+
+    def _set(self, parameters: Sequence[Any]) -> Any:
+        name = next((str(each.value) for each in parameters if each.name == _NAME), None)
+        if name is None or self._showing:
+            return SetParametersResult(successful=True)
+        reply = self._node.request(Event("switch", name))
+        if reply.accepted:
+            self._shown = name
+            if not self._ticked:  # or the value from the launch, which still waits in the queue, would win
+                self._node.queue(Event("switch", name))
+        return SetParametersResult(successful=reply.accepted, reason=reply.message)

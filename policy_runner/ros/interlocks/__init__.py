@@ -1,0 +1,1 @@
+"""The checks that every node has: the emergency stop, and other commanders."""

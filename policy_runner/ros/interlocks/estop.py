@@ -1,0 +1,73 @@
+"""The `estop` input."""
+
+import logging
+import time
+from typing import TYPE_CHECKING, Any
+
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from std_msgs.msg import Bool
+
+from policy_runner.core.state import Event
+from policy_runner.ros import topics
+from policy_runner.ros.extensions.extension import Extension
+
+if TYPE_CHECKING:
+    from policy_runner.ros.node import PolicyNode
+
+log = logging.getLogger(__name__)
+
+_LATCHED_SECONDS = 1.0
+
+
+class EmergencyStop(Extension):
+    """No one QoS hears every publisher, never loses a message and gets a latched one, so we follow theirs."""
+
+    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+        self._node = node
+        self._engaged = self._warned = False
+        self._awaited_until: float | None = None
+        self._durabilities: set[DurabilityPolicy] = set()
+        node.ros.create_subscription(Bool, "estop", self._hear, topics.listening(10))
+
+    def watch_graph(self) -> None:
+        for publisher in topics.publishers(self._node.ros, "estop"):
+            offer = publisher.qos_profile
+            if offer.reliability == ReliabilityPolicy.RELIABLE and offer.durability not in self._durabilities:
+                self._durabilities.add(offer.durability)
+                latched = offer.durability == DurabilityPolicy.TRANSIENT_LOCAL
+                hear, qos = (
+                    (self._hear_latched, topics.LATCHED) if latched else (self._hear, QoSProfile(depth=10))
+                )
+                self._node.ros.create_subscription(Bool, "estop", hear, qos)
+                self._node.executor.refresh()
+                if latched:
+                    self._awaited_until = time.monotonic() + _LATCHED_SECONDS
+                    self._node.request(
+                        Event("block", "estop", "waiting for the emergency stop's latched state")
+                    )
+        if self._awaited_until is not None and time.monotonic() > self._awaited_until:
+            self._stop_waiting()  # it has not published yet
+
+    def _stop_waiting(self) -> None:
+        if self._awaited_until is not None:
+            self._awaited_until = None
+            self._node.request(Event("block", "estop"))
+
+    def _hear_latched(self, message: Bool) -> None:
+        self._hear(message)
+        self._stop_waiting()
+
+    def _hear(self, message: Bool) -> None:
+        if message.data == self._engaged:
+            return
+        # A message does not say who sent it, so one button's `false` could release another that is pressed.
+        if not message.data and len(senders := topics.publishers(self._node.ros, "estop")) > 1:
+            if not self._warned:
+                names = ", ".join(map(topics.owner, senders))
+                log.warning(
+                    "estop stays engaged while it has several publishers (%s): combine them in one", names
+                )
+            self._warned = True
+            return
+        self._engaged, self._warned = message.data, False
+        self._node.request(Event("estop", value=float(message.data)))

@@ -1,0 +1,186 @@
+"""The control thread: sleep to the deadline, wake on the next joint sample, tick, then do the chores."""
+
+import gc
+import logging
+import time
+
+from policy_runner.core.state import Event
+from policy_runner.interfaces.synchronizer import SampleSynchronizer
+from policy_runner.ros import realtime
+from policy_runner.ros.diagnostics import Diagnostics
+from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.schedule import Schedule
+from policy_runner.ros.stop_flag import StopFlag
+
+log = logging.getLogger(__name__)
+
+_GRAPH_SECONDS = 0.25
+_REMINDER_SECONDS = 3.0
+# While the policy runs, services other than `~/stop` are looked at this often.
+_SERVICE_SECONDS = 0.09
+# Signals are noticed between waits, so none is longer than this.
+_LONGEST_WAIT = 0.05
+# Time for DDS to discover a rival or a latched emergency stop, before anything may start.
+_DISCOVERY_SECONDS = 1.0
+# On sim time, how long a tick waits on the wall clock for samples that a simulator sends after its clock.
+_SIM_PATIENCE_SECONDS = 0.25
+_PAUSED_SECONDS = 1.0
+_NO_CLOCK = "use_sim_time is set, but no /clock has come: no steps until it does"
+
+
+class TickLoop:
+    def __init__(self, node: PolicyNode, stop: StopFlag) -> None:
+        self._node = node
+        self._stop = stop
+        self._diagnostics = Diagnostics(node)
+        self._period = node.supervisor.robot.period
+        self._schedule = Schedule(self._period, node.now())
+        self._joints = node.inputs.body.sources[0]
+        self._on_samples = node.settings.trigger == "sample"
+        self._samples_per_tick = 1.0
+        self._samples = 0
+        self._work = self._served = 0.0
+        self._lead = 0.0  # how long it takes from the timeout until we are ready for the sample
+        self._sim_now = 0.0
+        self._sim_changed = self._reminded = self._next_graph = time.monotonic()
+        self._next_diagnostics = time.monotonic() + 1.0
+        # An estimator's odometry has a phase of its own, which only a simulator can be expected to keep.
+        self._stragglers = SampleSynchronizer(
+            node.inputs.arrivals if node.sim_time else node.inputs.body.arrivals
+        )
+
+    def run(self) -> None:
+        node = self._node
+        realtime.prioritise(node.settings.realtime)
+        gc.collect()
+        gc.freeze()  # a full collection then skips all that loading made, and stays far below a period
+        self._look_around()
+        policy = node.supervisor.policy
+        log.info(
+            "ready: %s at %g Hz on %s, threads: %d%s",
+            ", ".join(node.supervisor.policies),
+            1 / self._period,
+            policy.provider,
+            policy.runtime.threads,
+            "; dry run, commands go to ~/debug/" if node.settings.dry_run else "",
+        )
+        self._schedule.restart(node.now())
+        turn = self._turn_on_sim_time if node.sim_time else self._turn_on_wall_time
+        while not self._stop.raised:
+            turn()
+            self._chores()
+
+    def _look_around(self) -> None:
+        """Learn who else is on the graph, and only then take requests."""
+        node = self._node
+        node.request(Event("block", "discovery", "the node is still starting"))
+        if node.sim_time:
+            node.request(Event("block", "clock", _NO_CLOCK))
+        while True:
+            node.watch_graph()
+            node.executor.idle(_LONGEST_WAIT)
+            if self._stop.raised or time.monotonic() > node.created + _DISCOVERY_SECONDS:
+                break
+        node.request(Event("block", "discovery"))
+        if node.settings.autostart:
+            node.request(Event("autostart"))
+        node.offer_services()
+
+    def _turn_on_wall_time(self) -> None:
+        schedule, executor = self._schedule, self._node.executor
+        wake = schedule.opens - self._lead
+        now = time.monotonic()
+        urgent_only = self._node.result.mode == "run" and now < self._served + _SERVICE_SECONDS
+        self._served = self._served if urgent_only else now
+        executor.idle(min(wake - now, _LONGEST_WAIT), urgent_only)
+        if time.monotonic() < wake:
+            return
+        if self._on_samples and schedule.fast and self._node.result.mode == "run":
+            self._node.rehearse()
+        else:
+            executor.drain()
+        self._lead += 0.1 * (min(time.monotonic() - wake, self._period / 10) - self._lead)
+        if slow := not schedule.fast:
+            self._stragglers.begin_round()
+        left = schedule.closes - time.monotonic()
+        on_sample = self._on_samples and left > 0 and executor.await_message(self._joints, left)
+        sampled = time.monotonic()
+        if on_sample and slow:
+            self._await_stragglers(self._period / 4)
+        self._tick(sampled, on_sample)
+        if self._on_samples:
+            count, self._samples = self._joints.received - self._samples, self._joints.received
+            self._samples_per_tick += 0.1 * (count - self._samples_per_tick)
+            schedule.resolution = self._period / max(self._samples_per_tick, 1.0)
+
+    def _turn_on_sim_time(self) -> None:
+        node, schedule = self._node, self._schedule
+        node.executor.idle(_LONGEST_WAIT)
+        now, before = node.now(), self._sim_now
+        if now == before:
+            # Samples that come just ahead of their clock stay queued, or they would seem a step old.
+            if time.monotonic() - self._sim_changed > _PAUSED_SECONDS:
+                node.executor.drain()
+            return
+        self._sim_now, self._sim_changed = now, time.monotonic()
+        if not before:
+            node.request(Event("block", "clock"))
+        if now < before or not before:
+            schedule.restart(now)
+        else:
+            schedule.resolution = min(now - before, self._period)
+        if now < schedule.opens:
+            return
+        node.executor.drain()
+        if self._on_samples:
+            self._await_stragglers(_SIM_PATIENCE_SECONDS)
+        self._tick(now, on_sample=False)
+        self._stragglers.begin_round()
+
+    def _await_stragglers(self, seconds: float) -> None:
+        node, started, end = self._node, self._node.now(), time.monotonic() + seconds
+        while source := self._stragglers.awaited():
+            if time.monotonic() > end or abs(node.now() - started) > self._period / 4:
+                return self._stragglers.give_up()
+            if not node.executor.await_message(source, 0.001):
+                node.executor.idle(0.0)  # a stop does not wait, and neither does a free-running clock
+
+    def _tick(self, due: float, on_sample: bool) -> None:
+        """`due` is when the tick could have begun, had it not waited for stragglers."""
+        node, diagnostics = self._node, self._diagnostics
+        woke, now = time.perf_counter(), node.now()
+        if missed := self._schedule.ticked(due, self._work, on_sample):
+            node.queue(Event("overrun", value=missed))
+        frame, tick = node.step()
+        diagnostics.latencies.append(time.perf_counter() - woke)
+        self._work = node.now() - now
+        if tick.mode == "run":
+            diagnostics.inferences.append(node.compute_seconds)
+        if tick.mode != "passive":
+            diagnostics.missed += missed
+        elif on_sample:  # nothing is being commanded, so the grid may jump to the sensors' phase
+            self._schedule.restart(due)
+            self._schedule.ticked(due, 0.0, on_sample)
+        node.tell_features(frame, tick)
+
+    def _chores(self) -> None:
+        wall = time.monotonic()
+        if wall >= self._next_graph:
+            self._next_graph = wall + _GRAPH_SECONDS * (2 if self._node.result.mode == "run" else 1)
+            self._node.watch_graph()
+        elif wall >= self._next_diagnostics:
+            self._next_diagnostics = max(self._next_diagnostics + 1.0, wall + 0.5)
+            if self._node.sim_time:
+                self._check_clock(wall)
+            self._diagnostics.publish()
+
+    def _check_clock(self, wall: float) -> None:
+        problem = ""
+        if not self._sim_now:
+            problem = _NO_CLOCK
+        elif wall - self._sim_changed > _PAUSED_SECONDS:
+            problem = f"sim time is paused at {self._sim_now:.3f} s: no steps until /clock advances"
+        self._diagnostics.clock_problem = problem
+        if problem and wall - self._reminded >= _REMINDER_SECONDS - 1.0:
+            self._reminded = wall + 1.0
+            log.warning("%s", problem)

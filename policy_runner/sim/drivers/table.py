@@ -1,0 +1,54 @@
+"""The robot's side of each way to talk to it, by the name that `sim_node`'s `interface` parameter takes."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Protocol
+
+from policy_runner.control.supervisor import Supervisor
+from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.state import Array
+from policy_runner.core.typed import Record, doc
+from policy_runner.interfaces.joint_targets import Channel
+from policy_runner.interfaces.table import OutputArrays
+from policy_runner.sim.drivers.standard import ForwardCommandDriver, JointTargetsDriver, JointTrajectoryDriver
+from policy_runner.sim.drivers.unitree import UnitreeDriver
+
+if TYPE_CHECKING:  # sim_node declares LinkSettings before it may import mujoco
+    from policy_runner.sim.robot import SensorReading
+
+
+class SimDriver(Protocol):
+    @property
+    def sends(self) -> Sequence[Channel]: ...
+
+    @property
+    def hears(self) -> Sequence[Channel]: ...
+
+    def encode(self, reading: "SensorReading", stamp: int) -> Sequence[bytes]:
+        """One message for each of `sends`, in that order."""
+
+    def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
+        """For a message on one of `hears`: the [5, J] command now in force, if there is one yet, and the
+        stamp of the sample that this message answers: None if it is no answer, 0 if it does not say.
+        """
+
+
+class DriverSettings(Record, frozen=True):
+    output_joints: Annotated[list[str], doc("For `forward_command`: the controller's joint order.")] = []
+    output_arrays: OutputArrays = []
+    preset: Annotated[str, doc("For `unitree`: a preset's name or file. Default: the bundle's.")] = ""
+
+
+DRIVERS: dict[str, Callable[[Supervisor, DriverSettings], SimDriver]] = {
+    "joint_targets": lambda supervisor, _: JointTargetsDriver(supervisor),
+    "forward_command": lambda supervisor, settings: ForwardCommandDriver(
+        supervisor, settings.output_joints, settings.output_arrays
+    ),
+    "joint_trajectory": lambda supervisor, _: JointTrajectoryDriver(supervisor),
+    "unitree": lambda supervisor, settings: UnitreeDriver(supervisor, settings.preset),
+}
+
+
+def build_driver(name: str, supervisor: Supervisor, settings: DriverSettings | None = None) -> SimDriver:
+    if name not in DRIVERS:
+        raise InputError(f"interface: '{name}' is not a choice. {suggest(name, DRIVERS)}")
+    return DRIVERS[name](supervisor, settings or DriverSettings())

@@ -1,0 +1,159 @@
+"""Clips on disk: SONIC's folders of CSV files, BeyondMimic's and mjlab's .npz, and a CSV of poses."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policy_runner.bundle.reference_schema import ClipFile
+from policy_runner.bundle.schema import Contract
+from policy_runner.core.errors import InputError
+from policy_runner.core.files import read_text
+from policy_runner.core.npz import read_npz
+from policy_runner.core.presets import load_preset, preset_names
+from policy_runner.core.state import Array
+from policy_runner.tracking.clip import SMPL_SIZE, Clip
+from policy_runner.tracking.csv_table import MAX_BYTES, read_numbers
+from policy_runner.tracking.quaternions import FROM_WXYZ
+
+SONIC_RATE = 50.0  # no file states it
+SONIC_FILE = "joint_pos.csv"
+
+
+def read_sonic_folder(folder: Path, clip: ClipFile, contract: Contract) -> Clip:
+    isaac_order = load_preset(contract.robot).isaaclab_order if contract.robot in preset_names() else None
+    joints = clip.joints or isaac_order or list(contract.joints)
+    widths = {"joint_pos": len(joints), "joint_vel": len(joints), "body_quat": None}
+    optional = {"body_pos": None, "smpl_joint": SMPL_SIZE}
+    widths |= {name: width for name, width in optional.items() if (folder / f"{name}.csv").exists()}
+    numbers = range(len(joints) + 1)
+    namings = [
+        joints,
+        *([f"{stem}_{i}" for i in numbers] for stem in ("joint", "joint_vel")),
+        *([f"body_{i}_{axis}" for i in numbers for axis in axes] for axes in ("wxyz", "xyz")),
+    ]
+    tables = {name: read_numbers(folder / f"{name}.csv", width, namings) for name, width in widths.items()}
+    frames = len(tables["joint_pos"])
+    for name, table in tables.items():
+        if len(table) != frames:
+            raise InputError(
+                f"{folder / name}.csv: {len(table)} frames, but {SONIC_FILE} has {frames}. Is one cut short?"
+            )
+    for name, size in (("body_quat", 4), ("body_pos", 3)):
+        if name in tables:
+            if tables[name].shape[1] % size:
+                raise InputError(
+                    f"{folder / name}.csv: {tables[name].shape[1]} columns. Give {size} for each body."
+                )
+            tables[name] = tables[name].reshape(frames, -1, size)
+    motion = Clip(
+        str(folder),
+        clip.rate or SONIC_RATE,
+        joints,
+        tables["joint_pos"],
+        tables["joint_vel"],
+        tables["body_quat"][:, 0, FROM_WXYZ],
+        smpl=tables.get("smpl_joint"),
+    )
+    _add_bodies(motion, tables.get("body_pos"), tables["body_quat"], _body_indices(folder / "metadata.txt"))
+    return motion
+
+
+def _body_indices(path: Path) -> list[int] | None:
+    if not path.exists():
+        return None
+    found = re.search(r"Body part indexes:\s*\[([\d\s,]*)\]", read_text(path, 1 << 20))
+    return [int(index) for index in re.findall(r"\d+", found[1])] if found else None
+
+
+def read_archive(path: Path, clip: ClipFile, contract: Contract) -> Clip:
+    arrays = read_npz(path, MAX_BYTES)
+    rate = clip.rate
+    if rate is None:
+        fps = arrays.get("fps", np.empty(0))
+        if fps.size != 1 or fps.dtype.kind not in "fiu" or not 0 < fps.item() <= 10_000:
+            raise InputError(f"{path}: fps: it gives no frame rate. Add `fps`, or state the clip's `rate`.")
+        rate = float(fps.item())
+    names = arrays["joint_names"].astype(str).ravel().tolist() if "joint_names" in arrays else None
+    return motion_from_arrays(str(path), arrays, rate, clip.joints or names, contract)
+
+
+def motion_from_arrays(
+    origin: str, arrays: Mapping[str, NDArray[Any]], rate: float, joints: list[str] | None, contract: Contract
+) -> Clip:
+    """From arrays with BeyondMimic's names. Quaternions are (w, x, y, z), and body 0 is the base."""
+    names = joints or list(contract.joints)
+    frames = len(np.atleast_1d(arrays.get("joint_pos", np.empty(0))))
+
+    def take(key: str, *shape: int | None) -> Array:
+        if key not in arrays:
+            raise InputError(f"{origin}: it has no '{key}'. A clip needs joint_pos and body_quat_w.")
+        array, wanted = arrays[key], (frames, *shape)
+        fits = array.ndim == len(wanted) and all(
+            n in (None, m) for n, m in zip(wanted, array.shape, strict=True)
+        )
+        if not fits or not array.size or array.dtype.kind not in "fiu":
+            expected = ", ".join(str(size or "any") for size in wanted)
+            raise InputError(
+                f"{origin}: {key}: {array.dtype} of shape {list(array.shape)}, where numbers of shape "
+                f"[{expected}] are expected. Use a clip of this robot."
+            )
+        if len(wrong := np.argwhere(~np.isfinite(array))):
+            raise InputError(
+                f"{origin}: {key}: row {wrong[0][0]} holds {array[tuple(wrong[0])]}. Mend the clip."
+            )
+        return array.astype(float)
+
+    position, rotations = take("joint_pos", len(names)), take("body_quat_w", None, 4)
+    velocity = take("joint_vel", len(names)) if "joint_vel" in arrays else None
+    motion = Clip(
+        origin, rate, names, position, velocity, rotations[:, 0, FROM_WXYZ], order_is_known=bool(joints)
+    )
+    indices = arrays["_body_indexes"].ravel().tolist() if "_body_indexes" in arrays else None
+    _add_bodies(motion, take("body_pos_w", None, 3) if "body_pos_w" in arrays else None, rotations, indices)
+    return motion
+
+
+def _add_bodies(motion: Clip, positions: Array | None, wxyz: Array, indices: Sequence[int] | None) -> None:
+    """Body 0 is the base, and body i + 1 is the link of joint i. `indices` says which of them the clip holds."""
+    if indices and indices[0] != 0:
+        raise InputError(
+            f"{motion.origin}: its first body is number {indices[0]}, not the base. Put body 0 first."
+        )
+    if positions is None:
+        return
+    motion.base_pos = positions[:, 0]
+    indices = indices or range(len(motion.joints) + 1)
+    if len(indices) == positions.shape[1] == wxyz.shape[1]:
+        links = dict(enumerate(motion.joints, 1))
+        for column, body in enumerate(indices):
+            if body in links:
+                motion.links[links[body]] = positions[:, column], wxyz[:, column, FROM_WXYZ]
+
+
+def read_poses(path: Path, clip: ClipFile, contract: Contract) -> Clip:
+    """A row is the base's x, y, z, its quaternion with w last, then the joints."""
+    if clip.rate is None:
+        raise InputError(
+            f"{path}: the file has no frame rate. List the clip as {{file: {path.name}, rate: HZ}}."
+        )
+    joints = clip.joints
+    if joints is None:
+        if contract.robot not in preset_names():
+            raise InputError(f"{path}: nothing says which joint each column is. Give the clip's `joints`.")
+        preset = load_preset(contract.robot)
+        joints = sorted(contract.joints, key=lambda name: preset.joint(name).slot)
+    rows = read_numbers(path, 7 + len(joints))
+    return Clip(
+        str(path),
+        clip.rate,
+        joints,
+        rows[:, 7:],
+        None,
+        rows[:, 3:7],
+        rows[:, :3],
+        order_is_known=bool(clip.joints),
+    )
