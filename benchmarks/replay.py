@@ -20,11 +20,11 @@ from harness import G1, g1_bundle
 from policy_runner import Policy, RobotState
 from policy_runner.bags.bag_writer import BagWriter
 from policy_runner.bags.reader import Bag
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event, Frame
 from policy_runner.interfaces import messages
+from policy_runner.policy.loading import load_policies
 from policy_runner.recorder.flight_recorder import FlightRecorder, FlightSettings, RecorderSettings
 from policy_runner.replay.request import ReplayRequest
 from policy_runner.replay.run import replay_bag

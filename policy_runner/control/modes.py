@@ -154,7 +154,7 @@ class Modes:
 
     def _defer(self, event: Event) -> str:
         """Hold a request back while leaving the clip could drop the robot."""
-        reference = self.policy.signals.reference
+        reference = self.policy.reference
         if self.state.mode != "run" or event.value or not (reference and reference.mid_clip):
             return ""
         self.state.deferred = (event.kind, event.name)
@@ -272,6 +272,6 @@ class Modes:
 
     def _to_reference(self, event: Event, frame: Frame) -> str:
         policy = self._seats[event.name].policy if event.name in self._seats else self.policy
-        if policy.signals.reference is None:
+        if policy.reference is None:
             raise InputError(f"'{event.kind}' needs a policy that follows a reference motion")
-        return policy.signals.reference.request(event)
+        return policy.reference.request(event)

@@ -136,7 +136,7 @@ class Supervisor:
             state.mode = "stand"
             if state.after_ramp == "run" and not (reply := modes.answer(Event("start"), frame)).accepted:
                 self._warnings.append(f"standing, but the policy cannot start: {reply.message}")
-        if state.mode == "run" and modes.policy.signals.reference:
+        if state.mode == "run" and modes.policy.reference:
             self._follow_clip(frame)
         if state.mode == "ramp":
             # Under stand gains the joints sag below their targets, and starting from there would jolt.
@@ -150,7 +150,7 @@ class Supervisor:
                 modes.damp(error)
 
     def _follow_clip(self, frame: Frame) -> None:
-        state, reference = self._modes.state, self.policy.signals.reference
+        state, reference = self._modes.state, self.policy.reference
         if reference is None or reference.mid_clip:
             return
         if not state.deferred and self.settings.after_clip and reference.finished:

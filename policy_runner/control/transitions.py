@@ -86,8 +86,8 @@ class Transitions:
         actions, limit = seat.policy.raw_actions, self._action_limit
         if actions.dot(actions) > limit * limit and np.abs(actions).max() > limit:
             raise CheckError(f"{seat.policy.describe_worst_action()} (limit {limit:g}, guards.values.limit)")
-        if seat.policy.signals.reference:
-            warnings += seat.policy.signals.reference.take_warnings()
+        if seat.policy.reference:
+            warnings += seat.policy.reference.take_warnings()
         return rows
 
     def _ticks(self, seconds: float) -> int:

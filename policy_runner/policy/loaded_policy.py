@@ -32,7 +32,7 @@ class LoadedPolicy:
         self.idle_command = contract.command.idle or [0.0] * contract.command.size
         self.actions = ActionMap(bundle)
         self.signals = Signals(contract, self.actions.size)
-        self.signals.reference = load_player(bundle)
+        self.reference = self.signals.reference = load_player(bundle)
         self.models = [
             PolicyModel(bundle, index, self.signals, runtime) for index in range(len(contract.models))
         ]
@@ -54,6 +54,11 @@ class LoadedPolicy:
         self.job: InferenceJob | None = None
         self._jobs_started = 0
         self.self_tested = self._run_selftests()
+
+    @property
+    def steps(self) -> int:
+        """Ticks since the last reset."""
+        return self.signals.step
 
     @property
     def provider(self) -> str:

@@ -2,9 +2,10 @@
 
 import logging
 import statistics
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from policy_runner.bundle.folder import Bundle, load_bundle
+from policy_runner.bundle.folder import CONTRACT_FILE, Bundle, load_bundle
 from policy_runner.core.errors import InputError
 from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.policy.inference.threads import (
@@ -71,3 +72,18 @@ def time_inference(policy: LoadedPolicy, seconds: float = _TIMING_SECONDS) -> li
 
     first = time_at_cadence(infer, policy.period, 1)
     return time_at_cadence(infer, policy.period, max(3, int(seconds / max(policy.period, *first))))
+
+
+def load_policies(
+    paths: Sequence[str | Path], load: Callable[[Path], LoadedPolicy] = load_policy
+) -> dict[str, LoadedPolicy]:
+    """Each policy under the name of its folder, in the order given."""
+    policies: dict[str, LoadedPolicy] = {}
+    for path in map(Path, paths):
+        name = (path.parent if path.name == CONTRACT_FILE else path).expanduser().absolute().name
+        if name in policies:
+            raise InputError(
+                f"{path}: a second policy named '{name}'. Give each bundle's folder its own name."
+            )
+        policies[name] = load(path)
+    return policies

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from policy_runner.bags.reader import Bag
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.core.errors import InputError, one_line
 from policy_runner.core.state import Frame, Snapshot
 from policy_runner.core.typed import convert
 from policy_runner.policy.loaded_policy import LoadedPolicy
-from policy_runner.policy.loading import load_policy
+from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.recorder.format import bundle_hash
 from policy_runner.recorder.recording import Recording
 from policy_runner.replay.frame_source import Arrivals

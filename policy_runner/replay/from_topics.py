@@ -7,12 +7,11 @@ from pathlib import Path
 from policy_runner.bags.reader import Bag
 from policy_runner.bags.storage.blocks import Message
 from policy_runner.control.guards import build_guards, build_start_checks, first_cause
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import GuardSettings, Settings, SpeedGuard
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
 from policy_runner.interfaces.unitree.lowstate import LowState
-from policy_runner.policy.loading import load_policy
+from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.replay.bag_topics import BagTopics
 from policy_runner.replay.frame_source import Arrivals
 from policy_runner.replay.replayers import PolicyReplayer, Replayer, Sample

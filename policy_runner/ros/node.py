@@ -14,7 +14,6 @@ from rclpy.exceptions import InvalidTopicNameException
 from std_srvs.srv import Trigger
 
 from policy_runner.control.modes import Reply
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.errors import InputError
@@ -24,11 +23,11 @@ from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.sources import Source
 from policy_runner.interfaces.table import InterfaceSettings, build_interface
 from policy_runner.policy.loaded_policy import LoadedPolicy
-from policy_runner.policy.loading import load_policy
+from policy_runner.policy.loading import load_policies, load_policy
+from policy_runner.policy.timing import choose_thread
 from policy_runner.ros import realtime, topics
 from policy_runner.ros.command_publisher import CommandPublisher
 from policy_runner.ros.executors import make_executor
-from policy_runner.ros.extensions.background import choose_thread
 from policy_runner.ros.extensions.extension import Extension
 from policy_runner.ros.extensions.table import EXTENSIONS
 from policy_runner.ros.parameters import declare

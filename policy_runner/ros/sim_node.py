@@ -13,7 +13,6 @@ from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import require
@@ -21,6 +20,7 @@ from policy_runner.core.files import check_writable
 from policy_runner.core.typed import Record
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, Writer
+from policy_runner.policy.loading import load_policies
 from policy_runner.ros import topics
 from policy_runner.ros.executors import make_executor
 from policy_runner.ros.parameters import declare

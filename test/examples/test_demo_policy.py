@@ -7,10 +7,10 @@ from support.environment import ROOT
 
 pytest.importorskip("mujoco")
 
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event
+from policy_runner.policy.loading import load_policies
 from policy_runner.sim.local import local_loop, run_local
 from policy_runner.sim.scenario import DEMO_POLICY, DEMO_ROBOT, Scenario
 

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 import pytest
 
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import Writer
+from policy_runner.policy.loading import load_policies
 from policy_runner.sim.scenario import DEMO_POLICY, Scenario
 
 

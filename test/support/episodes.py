@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from mcap.writer import Writer
 
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event, Frame
+from policy_runner.policy.loading import load_policies
 from policy_runner.recorder.recording import RecordingWriter
 from support import bundles
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event, Frame
 from policy_runner.core.typed import convert
+from policy_runner.policy.loading import load_policies
 from support.bundles import DEFAULT_POSE
 
 PERIOD = 0.02

@@ -8,11 +8,11 @@ import struct
 
 import numpy as np
 
-from policy_runner.control.policy_set import load_policies
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.presets import load_preset
 from policy_runner.interfaces.table import InterfaceSettings, build_interface
+from policy_runner.policy.loading import load_policies
 from support.bundles import contract, write_bundle
 
 _BITS = {"select": 3, "R2": 4, "L2": 5, "A": 8, "B": 9, "X": 10, "Y": 11, "up": 12, "down": 14}

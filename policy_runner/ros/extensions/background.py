@@ -2,16 +2,12 @@
 
 import logging
 import queue
-import statistics
 import threading
 from typing import TYPE_CHECKING, Any
 
 from policy_runner.control.supervisor import Tick
 from policy_runner.core.state import Event, Frame
 from policy_runner.policy.chunks import InferenceJob
-from policy_runner.policy.inference.threads import time_at_cadence
-from policy_runner.policy.loaded_policy import LoadedPolicy
-from policy_runner.policy.loading import time_inference
 from policy_runner.ros.extensions.extension import Extension
 
 if TYPE_CHECKING:
@@ -48,18 +44,3 @@ class BackgroundInference(Extension):
         for name, job in iter(self._jobs.get, None):
             job.run()
             self._node.queue(Event("chunk", name, value=job.number))
-
-
-def choose_thread(name: str, policy: LoadedPolicy, background: bool | str) -> None:
-    """Decide where a policy's model runs, and warn if it cannot keep the rate."""
-    seconds = statistics.median(time_inference(policy, 0.0))
-    if seconds < policy.period / 4:
-        policy.quick = min(time_at_cadence(policy.models[-1].onnx.run, 0.0, 20)) < policy.period / 100
-    slow = policy.chunk_length > 1 and seconds > policy.period / 2
-    policy.background = slow if background == "auto" else bool(background)
-    if policy.background:
-        log.info("%s: inference takes %.1f ms, and runs off the control thread", name, seconds * 1e3)
-    elif seconds > policy.period:
-        log.warning(
-            "%s: inference takes %.1f ms, but the period is %.1f ms", name, seconds * 1e3, policy.period * 1e3
-        )

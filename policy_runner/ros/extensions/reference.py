@@ -62,7 +62,7 @@ class ReferenceControl(Extension):
 
     def __init__(self, node: "PolicyNode", parameters: Parameters) -> None:
         self._node = node
-        references = {name: loaded.signals.reference for name, loaded in node.supervisor.policies.items()}
+        references = {name: loaded.reference for name, loaded in node.supervisor.policies.items()}
         self._players = {
             name: player for name, player in references.items() if isinstance(player, ClipPlayer)
         }
@@ -133,7 +133,7 @@ class ReferenceControl(Extension):
     def _ask(self, event: Event) -> Reply:
         if (mode := self._node.supervisor.mode) != "run":
             return Reply(False, f"in {mode}, the policy is not running; start it first")
-        unstarted = event.kind == "play" and not self._node.supervisor.policy.signals.step
+        unstarted = event.kind == "play" and not self._node.supervisor.policy.steps
         return self._node.request(Event("cue") if unstarted else event)
 
     def _take(self, event: Event) -> None:
