@@ -11,11 +11,13 @@ from policy_runner.bags.reader import Bag, Topic
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.presets import load_preset
 from policy_runner.core.state import Array
-from policy_runner.interfaces import messages, ros2_control
+from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError
+from policy_runner.interfaces.interface import InterfaceSettings
 from policy_runner.interfaces.joint_states import JointStates
+from policy_runner.interfaces.joint_trajectory import JointTrajectoryDecoder
+from policy_runner.interfaces.unitree.interface import LowCmdDecoder
 from policy_runner.interfaces.unitree.layout import FAMILIES
-from policy_runner.interfaces.unitree.lowcmd import LowCmdDecoder
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.interfaces.unitree.motors import Motors
 
@@ -26,7 +28,7 @@ _STRING = "std_msgs/msg/String"
 _ROLES = {
     "joint_targets": (
         ("joint_targets", "joint_trajectory", "commands", "lowcmd"),
-        [messages.JOINT_STATE, ros2_control.JOINT_TRAJECTORY, messages.FLOAT64_ARRAY, *_LOW_COMMANDS],
+        [messages.JOINT_STATE, messages.JOINT_TRAJECTORY, messages.FLOAT64_ARRAY, *_LOW_COMMANDS],
     ),
     "joint_states": (("joint_states", "lowstate"), [messages.JOINT_STATE, *_LOW_STATES]),
     "mode": (("mode",), [_STRING]),
@@ -79,9 +81,7 @@ def commanded_joints(bag: Bag, targets: Topic, robot: str) -> tuple[str, ...]:
     for _, data in _messages(bag, targets):
         try:
             is_state = targets.type == messages.JOINT_STATE
-            found = (
-                messages.JointStateLayout(data).names if is_state else ros2_control.decode_trajectory(data)[0]
-            )
+            found = messages.JointStateLayout(data).names if is_state else _trajectory(data, ())[0]
         except MalformedError:
             continue
         names.update(dict.fromkeys(found))
@@ -118,6 +118,12 @@ def read_track(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, warnin
     return Track(np.array(times), np.array(stamps), np.array(ages), positions)
 
 
+def _trajectory(data: bytes, joints: Sequence[str]) -> tuple[Sequence[str], Array]:
+    decoder = JointTrajectoryDecoder(joints, InterfaceSettings())
+    positions = decoder.decode(data)[0]
+    return decoder.listed, positions
+
+
 def _messages(bag: Bag, topic: Topic) -> Iterator[tuple[int, bytes]]:
     return ((time, data) for _, kind, time, data in bag.messages([topic.name]) if kind == topic.type)
 
@@ -132,10 +138,9 @@ def _reader(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, seen: dic
     """`seen` collects the joint names that the messages have."""
 
     def from_trajectory(data: bytes, now: float) -> tuple[int, Array, float]:
-        names, positions = ros2_control.decode_trajectory(data)
+        names, positions = _trajectory(data, joints)
         seen.update(dict.fromkeys(names))
-        by_name = dict(zip(names, positions, strict=True))
-        return 0, np.array([by_name.get(name, np.nan) for name in joints]), 0.0
+        return 0, positions, 0.0
 
     def from_array(data: bytes, now: float) -> tuple[int, Array, float]:
         if len(values := messages.decode_array(data)[0]) != len(joints):
@@ -151,7 +156,8 @@ def _reader(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, seen: dic
         return stamp, rows[0], max(ages)
 
     if topic.type in _LOW_COMMANDS:
-        decode = LowCmdDecoder(_motors(bag, topic, robot, joints))
+        _motors(bag, topic, robot, joints)
+        decode = LowCmdDecoder(joints, InterfaceSettings(robot=robot)).decode
         return lambda data, now: (0, decode(data)[0], 0.0)
     source: LowState | JointStates
     if topic.type in _LOW_STATES:
@@ -159,6 +165,6 @@ def _reader(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, seen: dic
     else:
         source = JointStates(joints, needs_velocity=False)
         source.seen_names = seen
-    return {ros2_control.JOINT_TRAJECTORY: from_trajectory, messages.FLOAT64_ARRAY: from_array}.get(
+    return {messages.JOINT_TRAJECTORY: from_trajectory, messages.FLOAT64_ARRAY: from_array}.get(
         topic.type, from_source
     )

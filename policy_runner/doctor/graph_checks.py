@@ -7,7 +7,7 @@ from policy_runner.core.presets import load_preset, preset_names
 from policy_runner.doctor.capture import Endpoint
 from policy_runner.doctor.finding import Finding, combine, some
 from policy_runner.doctor.readings import Readings
-from policy_runner.interfaces.joint_targets import Channel
+from policy_runner.interfaces.interface import Channel
 
 DEADLINE_PERIODS = 2.5  # the node's default
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from policy_runner.control.settings import Settings
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
+from policy_runner.control.settings import GuardSettings
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.typed import convert
 from policy_runner.interfaces.inputs import Inputs
-from policy_runner.interfaces.table import InterfaceSettings, build_interface
+from policy_runner.interfaces.interface import InterfaceSettings
+from policy_runner.interfaces.table import build_interface
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.policy.loaded_policy import LoadedPolicy
 
@@ -29,8 +30,7 @@ class NodeSetup:
         remaps: Mapping[str, str] | None = None,
     ) -> None:
         self.policy = policy
-        supervisor = Supervisor({"policy": policy}, Settings())
-        self.robot, self.guards = supervisor.robot, supervisor.settings.guards
+        self.robot, self.guards = RobotSpec({"policy": policy}), GuardSettings()
         # The node makes the operator confirm these. They change no topic, so nobody is asked here.
         is_controller = output in ("forward_command", "joint_trajectory")
         settings = {
@@ -41,10 +41,10 @@ class NodeSetup:
             "position_only": is_controller and "kp" not in output_arrays,
             "unlisted_motors": "damp",
         }
-        interface = build_interface(supervisor, convert(settings, InterfaceSettings, "option"))
-        self.inputs = Inputs(self.robot, interface.body)
-        self.channels = interface.output.channels
-        self.lowstate = interface.body if isinstance(interface.body, LowState) else None
+        interface = build_interface(self.robot, convert(settings, InterfaceSettings, "option"))
+        self.inputs = Inputs(self.robot, interface.sensors)
+        self.channels = interface.channels
+        self.lowstate = interface.sensors if isinstance(interface.sensors, LowState) else None
         roles = [each.topic for each in self.inputs.sources] + [each.topic for each in self.channels]
         remaps = remaps or {}
         for role in remaps.keys() - set(roles):

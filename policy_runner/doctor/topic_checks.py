@@ -36,7 +36,7 @@ def rates(case: Readings) -> Finding:
         if brief := _too_brief(case, name, parts):
             return brief
         hertz = min((len(times) - 1) / max(case.capture.end - times[0], 1e-9) for times in parts)
-        is_body = any(role == source.topic for source in case.setup.inputs.body.sources)
+        is_body = any(role == source.topic for source in case.setup.inputs.sensors.sources)
         if hertz >= _SLOWEST * needed or not is_body:
             return Finding("pass", f"{name} {hertz:.0f} Hz")
         detail = f"{name} has new samples at {hertz:.0f} Hz, and the policy runs at {needed:g} Hz"

@@ -48,9 +48,9 @@ class StandardSensors:
 class Inputs:
     """Push bytes into `sources`, with the time they were received, and ask for a `frame` at each tick."""
 
-    def __init__(self, robot: RobotSpec, body: SensorReader | None = None) -> None:
+    def __init__(self, robot: RobotSpec, sensors: SensorReader | None = None) -> None:
         needs = robot.needs
-        self.body = body or StandardSensors(robot)
+        self.sensors = sensors or StandardSensors(robot)
         self.command: CommandSource | None = None
         if needs.command:
             velocity = needs.command == "velocity"
@@ -59,12 +59,12 @@ class Inputs:
             )
         self._odom = Newest("odom", {messages.ODOMETRY: messages.decode_odometry}, stamped=True)
         self._extras = [sources.vector(name, size) for name, size in needs.inputs.items()]
-        self.sources: list[Source] = [*self.body.sources, *self._extras]
+        self.sources: list[Source] = [*self.sensors.sources, *self._extras]
         self.sources += [self._odom] if needs.linear_velocity else []
         self.sources += [self.command] if self.command else []
 
     def frame(self, now: float, events: Sequence[Event] = (), step: bool = True) -> Frame:
-        stamp, joints, joint_age, orientation, angular_velocity, imu_age = self.body.read(now)
+        stamp, joints, joint_age, orientation, angular_velocity, imu_age = self.sensors.read(now)
         inputs, input_ages = {}, {}
         for extra in self._extras:
             if (value := extra.value()) is not None:
@@ -90,8 +90,11 @@ class Inputs:
         )
 
     def arrivals(self) -> Arrivals:
-        """Those of the body, and of the other sensors."""
-        return [*((source, source.received) for source in (self._odom, *self._extras)), *self.body.arrivals()]
+        """Those of the joints and the IMU, and of the other sensors."""
+        return [
+            *((source, source.received) for source in (self._odom, *self._extras)),
+            *self.sensors.arrivals(),
+        ]
 
     def restart_time(self, now: float) -> None:
         for source in self.sources:

@@ -36,12 +36,10 @@ class _Route:
         pairs = sorted((ours[name], index) for index, name in enumerate(layout.names) if name in ours)
         self.joints = [joint for joint, _ in pairs]
         self.complete = len(pairs) == len(ours)
-        (self._start, positions), (_, velocities), (_, efforts) = layout.arrays
+        (self._start, _), (_, velocities), _ = layout.arrays
         self.problem = ""
-        if positions != count or velocities not in (0, count) or efforts not in (0, count):
-            self.problem = (
-                f"{count} names, but {positions} positions, {velocities} velocities, {efforts} efforts"
-            )
+        if layout.problem:
+            self.problem = layout.problem
         elif needs_velocity and not velocities:
             self.problem = "no velocities (a stray joint_state_publisher sends such messages)"
         elif len(set(self.joints)) < len(pairs):

@@ -1,39 +1,67 @@
-"""A JointCommand as the messages that a driver takes."""
+"""Our own topics: targets as a JointState, and gains as an array."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
 
-from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import JointCommand
+import numpy as np
+
+from policy_runner.control.robot_spec import RobotSpec
+from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces import messages
+from policy_runner.interfaces.interface import (
+    Channel,
+    CommandDecoder,
+    InterfaceSettings,
+    RobotInterface,
+    output_order,
+)
 
 
-@dataclass(frozen=True)
-class Channel:
-    topic: str
-    type: str
-    latched: bool = False
+class JointTargetsDecoder(CommandDecoder):
+    """Reads `joint_targets` and `joint_gains`. An array of the wrong length counts as left out."""
+
+    _layout: messages.JointStateLayout | None = None
+
+    def decode(self, data: bytes, channel: int = 0) -> Array:
+        rows = self._nothing.copy()
+        if channel:
+            listed, gains = messages.decode_gains(data)
+            ours, theirs = self._match(listed)
+            rows[JointCommand.KP :, ours] = gains[:, theirs]
+            return rows
+        layout = self._layout
+        if layout is None or not layout.shape.fits(data):
+            layout = self._learn_layout(data)
+        self.listed, start = layout.names, layout.arrays[0][0]
+        values = np.frombuffer(data, layout.dtype, (len(data) - start) // 8, start)
+        rows.put(self._slots, values.take(self._words))
+        return rows
+
+    def _learn_layout(self, data: bytes) -> messages.JointStateLayout:
+        """Find where each value goes, and where it lies after the first position."""
+        self._layout = layout = messages.JointStateLayout(data)
+        pairs, (start, positions) = self._match(layout.names), layout.arrays[0]
+        found = [
+            pairs + np.array([[row * len(self.joint_names)], [(offset - start) // 8]])
+            for row, (offset, count) in enumerate(layout.arrays)
+            if count == len(layout.names) == positions
+        ]
+        self._slots, self._words = np.hstack([pairs[:, :0], *found])
+        return layout
 
 
-class Output(Protocol):
-    @property
-    def channels(self) -> Sequence[Channel]:
-        """The first is the command topic: it has the deadline, and nobody else may publish on it."""
+class JointTargetsInterface(RobotInterface):
+    """Targets on every tick, and gains when they change and while damping."""
 
-    def encode(self, command: JointCommand, stamp: int, damping: bool) -> Sequence[tuple[int, bytes]]:
-        """(index into `channels`, message), in the order to send them."""
-
-
-class JointTargets:
+    Decoder = JointTargetsDecoder
     channels = (
         Channel("joint_targets", messages.JOINT_STATE),
-        Channel("joint_gains", messages.FLOAT64_ARRAY, True),
+        Channel("joint_gains", messages.FLOAT64_ARRAY, latched=True),
     )
 
-    def __init__(self, joint_names: Sequence[str], output_joints: Sequence[str] = ()) -> None:
-        self._order = output_order(joint_names, output_joints) if output_joints else None
-        self._names = output_joints or joint_names
+    def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
+        super().__init__(robot, settings)
+        self._names = settings.output_joints or robot.joint_names
+        self._order = output_order(robot.joint_names, self._names) if settings.output_joints else None
         self._targets = messages.JointStateEncoder(self._names)
         self._gains = b""
 
@@ -46,15 +74,3 @@ class JointTargets:
         self._gains = gains
         # Gains go first, so that a driver which acts on each target already has the ones that belong to it.
         return (1, messages.encode_gains(self._names, rows[3:])), targets
-
-
-def output_order(joint_names: Sequence[str], output_joints: Sequence[str]) -> list[int]:
-    """Where each of `output_joints` lies in a command. They must be the robot's joints, each once."""
-    for name in output_joints:
-        if name not in joint_names:
-            raise InputError(f"output_joints: the bundle has no joint '{name}'. {suggest(name, joint_names)}")
-        if output_joints.count(name) > 1:
-            raise InputError(f"output_joints: '{name}' is listed twice. Remove one.")
-    if missing := [name for name in joint_names if name not in output_joints]:
-        raise InputError(f"output_joints: {', '.join(missing)} would get no command. List every joint.")
-    return [joint_names.index(name) for name in output_joints]

@@ -13,6 +13,7 @@ from policy_runner.interfaces.cdr import HEADER_SIZE, MalformedError, Reader, Sh
 JOINT_STATE = "sensor_msgs/msg/JointState"
 IMU = "sensor_msgs/msg/Imu"
 ODOMETRY = "nav_msgs/msg/Odometry"
+JOINT_TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 TWIST = "geometry_msgs/msg/Twist"
 TWIST_STAMPED = "geometry_msgs/msg/TwistStamped"
 FLOAT32_ARRAY = "std_msgs/msg/Float32MultiArray"
@@ -37,6 +38,12 @@ class JointStateLayout:
             self.arrays.append((reader.skip(8, count), count))
         self.dtype = np.dtype(reader.order + "d")
         self.shape = Shape(reader)
+        names, (positions, velocities, efforts) = len(self.names), (count for _, count in self.arrays)
+        self.problem = ""
+        if positions != names or velocities not in (0, names) or efforts not in (0, names):
+            self.problem = (
+                f"{names} names, but {positions} positions, {velocities} velocities, {efforts} efforts"
+            )
 
 
 @dataclass(frozen=True)

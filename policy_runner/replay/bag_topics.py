@@ -7,11 +7,12 @@ from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.inputs import Inputs
-from policy_runner.interfaces.ros2_control import JOINT_TRAJECTORY
+from policy_runner.interfaces.interface import InterfaceSettings
+from policy_runner.interfaces.messages import JOINT_TRAJECTORY
+from policy_runner.interfaces.table import INTERFACES
 from policy_runner.interfaces.unitree.layout import FAMILIES
-from policy_runner.interfaces.unitree.lowcmd import LowCmdDecoder
 from policy_runner.interfaces.unitree.lowstate import LowState
-from policy_runner.interfaces.unitree.motors import find_motors
+from policy_runner.interfaces.unitree.motors import choose_preset, find_motors
 from policy_runner.replay import targets
 from policy_runner.replay.request import ReplayRequest
 
@@ -30,7 +31,7 @@ class BagTopics:
         self._chosen = dict(request.topics)
         body = None
         if self._speaks_unitree():
-            body = LowState(find_motors(supervisor, request.robot))
+            body = LowState(find_motors(supervisor.robot, request.robot))
             if any(topic.name == "/lowstate" for topic in bag.topics):  # /lf/lowstate is its slow copy
                 self._chosen.setdefault("lowstate", "/lowstate")
         self.inputs = inputs = Inputs(supervisor.robot, body)
@@ -80,8 +81,11 @@ class BagTopics:
         return not standard and any(topic.type in _LOW_STATES for topic in topics)
 
     def _decoder(self, role: str, topic: Topic, names: Sequence[str]) -> targets.Decoder:
-        if role == "lowcmd":
-            return LowCmdDecoder(find_motors(self._supervisor, self._request.robot))
-        if role == "commands":
-            return targets.array_decoder(names, self._request.output_joints, topic.name)
-        return (targets.joint_state_decoder if role == "joint_targets" else targets.trajectory_decoder)(names)
+        output = {"lowcmd": "unitree", "commands": "forward_command"}.get(role, role)
+        if role == "commands" and not self._request.output_joints:
+            raise InputError(
+                f"{topic.name} names no joints. Give the controller's order with --output-joints A,B,..."
+            )
+        preset = choose_preset(self._supervisor.robot, self._request.robot) if role == "lowcmd" else ""
+        settings = InterfaceSettings(output, list(self._request.output_joints), robot=preset)
+        return INTERFACES[output].Decoder(names, settings).decode

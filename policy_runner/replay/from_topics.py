@@ -79,7 +79,7 @@ class TopicFrames:
         return first_cause(self._guards, sample.frame)
 
     def sensor_order(self) -> Sequence[str]:
-        return list(self._inputs.body.seen_names)
+        return list(self._inputs.sensors.seen_names)
 
     def _ticks(self) -> Iterator[Sample]:
         origin, frame = self._bag.start, self._inputs.frame
@@ -144,7 +144,7 @@ class TopicFrames:
             raise InputError(f"{self._bag.path}: it has no input after --start. Give an earlier one.")
         if missing := self._missing(last):
             self._note_drops()
-            seen = ", ".join(self._inputs.body.seen_names) or "none"
+            seen = ", ".join(self._inputs.sensors.seen_names) or "none"
             notes = [f"joints seen: {seen}"] if "missing joints" in missing else []
             raise InputError(
                 f"{self._bag.path}: the policy never has all of its inputs: "

@@ -1,17 +1,12 @@
 """The targets in another controller's bag, and which of them answers a tick."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, JointCommand
-from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, read_stamp
-from policy_runner.interfaces.joint_targets import output_order
-from policy_runner.interfaces.ros2_control import decode_trajectory
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.replay.replayers import TickResult
 
@@ -86,59 +81,3 @@ class RecordedTargets:
                 f"the recorded gains are not the bundle's: {('kp', 'kd')[row]} of {self._names[joint]} is "
                 f"{gains[row, joint]:g}, not {self._gains[row, joint]:g}"
             )
-
-
-def joint_state_decoder(names: Sequence[str]) -> Decoder:
-    nothing = np.full((5, len(names)), math.nan)
-    layout: messages.JointStateLayout | None = None
-    slots = words = np.zeros(0, np.intp)  # where each value goes, and where it lies after the first position
-
-    def decode(data: bytes) -> Array:
-        nonlocal layout, slots, words
-        if layout is None or not layout.shape.fits(data):
-            layout = messages.JointStateLayout(data)
-            pairs, start = _pairs(names, layout.names), layout.arrays[0][0]
-            found = [
-                pairs + np.array([[row * len(names)], [(offset - start) // 8]])
-                for row, (offset, count) in enumerate(layout.arrays)
-                if count == len(layout.names) == layout.arrays[0][1]
-            ]
-            slots, words = np.hstack([pairs[:, :0], *found])
-        start, rows = layout.arrays[0][0], nothing.copy()
-        rows.put(slots, np.frombuffer(data, layout.dtype, (len(data) - start) // 8, start).take(words))
-        return rows
-
-    return decode
-
-
-def trajectory_decoder(names: Sequence[str]) -> Decoder:
-    def decode(data: bytes) -> Array:
-        listed, positions = decode_trajectory(data)
-        ours, theirs = _pairs(names, listed)
-        rows = np.full((5, len(names)), math.nan)
-        rows[JointCommand.POSITION, ours] = positions[theirs]
-        return rows
-
-    return decode
-
-
-def array_decoder(names: Sequence[str], output_joints: Sequence[str], topic: str) -> Decoder:
-    if not output_joints:
-        raise InputError(f"{topic} names no joints. Give the controller's order with --output-joints A,B,...")
-    order = output_order(names, output_joints)
-
-    def decode(data: bytes) -> Array:
-        values, _ = messages.decode_array(data)
-        if len(values) != len(order):
-            raise MalformedError(f"{len(values)} values on {topic}, for {len(order)} joints")
-        rows = np.full((5, len(names)), math.nan)
-        rows[JointCommand.POSITION, order] = values
-        return rows
-
-    return decode
-
-
-def _pairs(names: Sequence[str], listed: Sequence[str]) -> np.ndarray:
-    """[2, n]: where the joints that both have lie in each."""
-    pairs = [(names.index(name), index) for index, name in enumerate(listed) if name in names]
-    return np.array(pairs, np.intp).reshape(-1, 2).T

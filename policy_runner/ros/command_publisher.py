@@ -12,14 +12,14 @@ from std_msgs.msg import String
 
 from policy_runner.control.supervisor import Tick
 from policy_runner.core.state import JointCommand
-from policy_runner.interfaces.joint_targets import Output
+from policy_runner.interfaces.interface import RobotInterface
 from policy_runner.ros import topics
 
 log = logging.getLogger(__name__)
 
 
 class CommandPublisher:
-    def __init__(self, node: Any, output: Output, deadline: float, dry_run: bool) -> None:
+    def __init__(self, node: Any, output: RobotInterface, deadline: float, dry_run: bool) -> None:
         """`deadline` is in seconds, 0 for none."""
         self._output = output
         self._publishers = []

@@ -35,7 +35,7 @@ class TickLoop:
         self._diagnostics = Diagnostics(node)
         self._period = node.supervisor.robot.period
         self._schedule = Schedule(self._period, node.now())
-        self._joints = node.inputs.body.sources[0]
+        self._joints = node.inputs.sensors.sources[0]
         self._on_samples = node.settings.trigger == "sample"
         self._samples_per_tick = 1.0
         self._samples = 0
@@ -46,7 +46,7 @@ class TickLoop:
         self._next_diagnostics = time.monotonic() + 1.0
         # An estimator's odometry has a phase of its own, which only a simulator can be expected to keep.
         self._stragglers = SampleSynchronizer(
-            node.inputs.arrivals if node.sim_time else node.inputs.body.arrivals
+            node.inputs.arrivals if node.sim_time else node.inputs.sensors.arrivals
         )
 
     def run(self) -> None:

@@ -20,8 +20,9 @@ from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event, Frame, JointCommand
 from policy_runner.core.typed import Record
 from policy_runner.interfaces.inputs import Inputs
+from policy_runner.interfaces.interface import InterfaceSettings
 from policy_runner.interfaces.sources import Source
-from policy_runner.interfaces.table import InterfaceSettings, build_interface
+from policy_runner.interfaces.table import build_interface
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.policy.timing import choose_thread
@@ -65,8 +66,8 @@ class PolicyNode:
         for advice in self.supervisor.advice():
             log.warning("%s", advice)
         robot = self.supervisor.robot
-        self.interface = build_interface(self.supervisor, self.interface_settings)
-        self.inputs = Inputs(robot, self.interface.body)
+        self.interface = build_interface(self.supervisor.robot, self.interface_settings)
+        self.inputs = Inputs(robot, self.interface.sensors)
 
         self.sim_time = bool(ros.get_parameter("use_sim_time").value)
         clock = ros.get_clock()
@@ -76,7 +77,7 @@ class PolicyNode:
         )
         self.executor = make_executor(ros, self.now, settings.loop == "direct")
         deadline = settings.deadline_periods * robot.period
-        self.publisher = CommandPublisher(ros, self.interface.output, deadline, settings.dry_run)
+        self.publisher = CommandPublisher(ros, self.interface, deadline, settings.dry_run)
         for source in self.inputs.sources:
             self.subscribe(source)
 
@@ -220,4 +221,4 @@ class PolicyNode:
     def _with_seen_names(self, reason: str) -> str:
         if "missing joints" not in reason:
             return reason
-        return f"{reason}; joints seen: {', '.join(self.inputs.body.seen_names) or 'none'}"
+        return f"{reason}; joints seen: {', '.join(self.inputs.sensors.seen_names) or 'none'}"

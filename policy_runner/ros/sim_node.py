@@ -13,8 +13,7 @@ from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from policy_runner.control.settings import Settings
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import require
 from policy_runner.core.files import check_writable
 from policy_runner.core.typed import Record
@@ -53,20 +52,18 @@ class SimNode:
         require("mujoco", "sim")
         from policy_runner.sim.world import World
 
-        supervisor = Supervisor(
-            load_policies([settings.policy or DEMO_POLICY, *settings.policies]), Settings()
-        )
-        self._link = build_driver(settings.interface, supervisor, declare(ros, DriverSettings))
+        robot = RobotSpec(load_policies([settings.policy or DEMO_POLICY, *settings.policies]))
+        self._driver = build_driver(settings.interface, robot, declare(ros, DriverSettings))
         self._stack = ExitStack()
-        self._world = World(scenario, supervisor, self._stack)
-        self._period_steps = self._world.steps_in(supervisor.robot.period)
-        self._command_kind = supervisor.robot.needs.command
+        self._world = World(scenario, robot, self._stack)
+        self._period_steps = self._world.steps_in(robot.period)
+        self._command_kind = robot.needs.command
 
         # Reliable, so that a lock step loses no sample to a busy machine.
-        self._sensors = [self._publisher(channel.type, channel.topic) for channel in self._link.sends]
+        self._sensors = [self._publisher(channel.type, channel.topic) for channel in self._driver.sends]
         self._clock = ros.create_publisher(Clock, "/clock", 1) if settings.lock_step else None
         self._operator = None
-        for index, channel in enumerate(self._link.hears):
+        for index, channel in enumerate(self._driver.hears):
             qos = topics.LATCHED if channel.latched else QoSProfile(depth=10)
             ros.create_subscription(
                 topics.message_type(channel.type), channel.topic, partial(self._hear, index), qos, raw=True
@@ -74,8 +71,8 @@ class SimNode:
         ros.create_subscription(String, f"{settings.controller}/fault", self._hear_fault, topics.LATCHED)
         ros.create_subscription(String, f"{settings.controller}/mode", self._hear_mode, topics.LATCHED)
         self._services = {"lie_down": ros.create_client(Trigger, f"{settings.controller}/lie_down")}
-        self._waiter = make_executor(ros, time.monotonic)
-        self._stack.callback(self._waiter.close)
+        self._executor = make_executor(ros, time.monotonic)
+        self._stack.callback(self._executor.close)
         self._sent: dict[int, float] = {}  # when each recent stamp was published
         self._stamp = 0
         self._answered = False
@@ -98,8 +95,8 @@ class SimNode:
                 next_time = world.time + steps * world.robot.timestep
                 if settings.paced or not settings.lock_step or not self._locked:
                     while (ahead := pacer.ahead(next_time)) > 0:
-                        self._waiter.idle(ahead)
-                self._waiter.idle(0.0)
+                        self._executor.idle(ahead)
+                self._executor.idle(0.0)
                 world.advance(steps)
                 if world.driver.timed_out and not was_timed_out and world.mode != "passive":
                     log.warning("no command for %g s: the driver is damping", world.scenario.driver_timeout)
@@ -133,7 +130,7 @@ class SimNode:
         # Sim time starts at one second, because to ROS a time of zero means no clock.
         self._stamp = round((self._world.time + 1.0) * 1e9) if self._clock else time.time_ns()
         self._answered = False
-        encoded = self._link.encode(self._world.sense(), self._stamp)
+        encoded = self._driver.encode(self._world.sense(), self._stamp)
         self._sent[self._stamp] = time.perf_counter()
         if len(self._sent) > 200:
             del self._sent[next(iter(self._sent))]
@@ -148,7 +145,7 @@ class SimNode:
     def _await_answer(self) -> None:
         started = resent = time.monotonic()
         while not self._answered and self._locked and not self._stop.raised:
-            self._waiter.idle(_RESEND_SECONDS)
+            self._executor.idle(_RESEND_SECONDS)
             now = time.monotonic()
             if now - started > _PATIENCE_SECONDS:
                 self._locked = False
@@ -159,14 +156,14 @@ class SimNode:
         settled = time.monotonic() + _SETTLE_SECONDS
         while self._unsettled and (left := settled - time.monotonic()) > 0:
             self._publish_clock()
-            self._waiter.idle(min(left, _RESEND_SECONDS))
+            self._executor.idle(min(left, _RESEND_SECONDS))
         self._unsettled = False
 
     def _hear(self, channel: int, data: bytes) -> None:
         try:
-            command, stamp = self._link.decode(channel, data)
+            command, stamp = self._driver.decode(channel, data)
         except MalformedError as error:
-            return log.warning("%s: ignoring a message: %s", self._link.hears[channel].topic, error)
+            return log.warning("%s: ignoring a message: %s", self._driver.hears[channel].topic, error)
         if command is not None:
             self._world.receive(command)
         if stamp is not None:

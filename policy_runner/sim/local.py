@@ -53,7 +53,7 @@ class LocalLoop:
 @contextmanager
 def local_loop(supervisor: Supervisor, scenario: Scenario) -> Iterator[LocalLoop]:
     with ExitStack() as stack:
-        yield LocalLoop(supervisor, World(scenario, supervisor, stack))
+        yield LocalLoop(supervisor, World(scenario, supervisor.robot, stack))
 
 
 def check_simulable(supervisor: Supervisor) -> None:

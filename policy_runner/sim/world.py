@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.sim.command_buffer import CommandBuffer
@@ -29,37 +29,36 @@ _LINGER_SECONDS = 0.5  # after a fault, or after lying down
 
 
 class World:
-    def __init__(self, scenario: Scenario, supervisor: Supervisor, stack: ExitStack) -> None:
-        """`supervisor` only describes the robot. `stack` closes the viewer and the video."""
-        body, policy = supervisor.robot, supervisor.policy
+    def __init__(self, scenario: Scenario, spec: RobotSpec, stack: ExitStack) -> None:
+        """`stack` closes the viewer and the video."""
         self.scenario = scenario
         self._legs = legs(scenario)
-        _check_command(scenario, supervisor)
-        driven = {joint for each in supervisor.policies.values() for _, joint in each.actions.targets}
+        _check_command(scenario, spec)
+        driven = {joint for targets in spec.targets.values() for _, joint in targets}
         path = Path(scenario.robot).expanduser() if scenario.robot else DEMO_ROBOT
-        self.robot = robot = SimRobot(path, body.joint_names, driven, body.period)
+        self.robot = robot = SimRobot(path, spec.joint_names, driven, spec.period)
         if robot.absent:
             log.warning("%s lacks %s: reported at their default pose", path, ", ".join(robot.absent))
         if robot.locked:
             log.warning("the bundle lacks %s: held at zero by springs", ", ".join(robot.locked))
 
-        stand = next(iter(body.stand_commands.values()))
-        pose = stand[JointCommand.POSITION] if scenario.harness else body.lying_pose()
-        if pose is None or (scenario.tour and body.lying_pose() is None):
-            raise policy.bundle.error(
+        stand = next(iter(spec.stand_commands.values()))
+        pose = stand[JointCommand.POSITION] if scenario.harness else spec.lying_pose()
+        if pose is None or (scenario.tour and spec.lying_pose() is None):
+            raise next(iter(spec.bundles.values())).error(
                 "joints", "lying down needs `lie` for each joint. Add it, or use the harness."
             )
         robot.place(pose, math.radians(scenario.yaw))
         robot.hold(scenario.harness)
-        damping = body.damping_command(pose)
-        timeout = max(scenario.driver_timeout, 2 * body.period)
+        damping = spec.damping_command(pose)
+        timeout = max(scenario.driver_timeout, 2 * spec.period)
         self.driver = CommandBuffer(
             stand if scenario.harness else damping,
             damping,
             self.steps_in(scenario.delay),
             self.steps_in(timeout),
         )
-        self._sensors = Sensors(body.mounting, scenario.noise, scenario.seed)
+        self._sensors = Sensors(spec.mounting, scenario.noise, scenario.seed)
         self._displays: list[Display] = open_displays(scenario, robot, stack)
         self._meter = Meter()
         self._true = robot.read()
@@ -161,8 +160,8 @@ class World:
         return 1e3 * statistics.median(list(self.latencies)[-count:]) if self.latencies else None
 
 
-def _check_command(scenario: Scenario, supervisor: Supervisor) -> None:
-    needs, command = supervisor.robot.needs, scenario.command
+def _check_command(scenario: Scenario, spec: RobotSpec) -> None:
+    needs, command = spec.needs, scenario.command
     if (any(command) or scenario.tour) and not needs.command:
         raise InputError("command: this policy takes none, and would ignore it. Leave it out.")
     if (command or scenario.tour) and needs.command and (len(command) or 3) != needs.command_size:

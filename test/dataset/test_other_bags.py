@@ -11,7 +11,8 @@ from policy_runner.dataset.building import DatasetRequest, build_dataset
 from policy_runner.dataset.from_topics import BagOptions
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import Writer
-from policy_runner.interfaces.table import InterfaceSettings, build_interface
+from policy_runner.interfaces.interface import InterfaceSettings
+from policy_runner.interfaces.table import build_interface
 
 pytest.importorskip("h5py")
 
@@ -88,15 +89,13 @@ def test_the_nodes_other_outputs_are_read_by_joint_name(tmp_path, output):
     readings, supervisor = simulate()[:50:5], demo_supervisor()
     from policy_runner.sim.drivers.table import DriverSettings, build_driver
 
-    link = build_driver(output, supervisor, DriverSettings(preset="go2"))
-    interface = build_interface(supervisor, InterfaceSettings(output, position_only=True, robot="go2"))
-    entries, channel = [], interface.output.channels[0]
+    driver = build_driver(output, supervisor.robot, DriverSettings(preset="go2"))
+    interface = build_interface(supervisor.robot, InterfaceSettings(output, position_only=True, robot="go2"))
+    entries, channel = [], interface.channels[0]
     for time, reading in readings:
-        state, kind = link.encode(reading, round(1e9 * (5 + time)))[-1], link.sends[-1]
-        interface.body.sources[0].push(state, time)
-        ((_, target),) = interface.output.encode(
-            JointCommand(np.tile(reading.joint_pos + 1, (5, 1))), 0, False
-        )
+        state, kind = driver.encode(reading, round(1e9 * (5 + time)))[-1], driver.sends[-1]
+        interface.sensors.sources[0].push(state, time)
+        ((_, target),) = interface.encode(JointCommand(np.tile(reading.joint_pos + 1, (5, 1))), 0, False)
         entries += [
             (time, f"/{kind.topic}", kind.type, state),
             (time, f"/{channel.topic}", channel.type, target),

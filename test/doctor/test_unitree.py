@@ -16,10 +16,10 @@ def robot(
     rmw=CYCLONE, owner="", mistake=lambda reading: reading, commanding=False, output="unitree", heard=True
 ):
     readings = simulate()
-    from policy_runner.sim.drivers.unitree import UnitreeDriver
+    from policy_runner.sim.drivers.table import DriverSettings, build_driver
 
-    link = UnitreeDriver(demo_supervisor(), "go2")
-    states = [Heard(t, STATE, link.encode(mistake(r), round((5 + t) * 1e9))[-1]) for t, r in readings]
+    driver = build_driver("unitree", demo_supervisor().robot, DriverSettings(preset="go2"))
+    states = [Heard(t, STATE, driver.encode(mistake(r), round((5 + t) * 1e9))[-1]) for t, r in readings]
     capture = Capture(
         live=True,
         types={"/lowstate": [STATE], "/lowcmd": [COMMAND]},

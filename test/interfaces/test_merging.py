@@ -10,8 +10,9 @@ from policy_runner.core.state import JointCommand
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import Writer
 from policy_runner.interfaces.inputs import Inputs
-from policy_runner.interfaces.joint_targets import JointTargets
+from policy_runner.interfaces.interface import InterfaceSettings
 from policy_runner.interfaces.synchronizer import SampleSynchronizer
+from policy_runner.interfaces.table import build_interface
 
 
 def joint_state(names, position, velocity, effort=(), stamp=0):
@@ -36,7 +37,7 @@ def test_each_joint_has_its_own_age_and_earlier_frames_stay_as_they_were(inputs)
     assert list(first.joint_age) == [0.5, 0.5, math.inf]
     assert (second.joint_pos.tolist(), second.joint_vel.tolist()) == ([1, 2, 3], [4, 5, 6])
     assert list(second.joint_age) == [2, 2, 1]
-    assert list(inputs.body.seen_names) == ["knee", "hip", "ankle", "tail"]
+    assert list(inputs.sensors.seen_names) == ["knee", "hip", "ankle", "tail"]
 
 
 def test_the_newest_of_overlapping_publishers_wins(inputs):
@@ -97,14 +98,17 @@ def test_a_non_finite_command_does_not_hide_the_one_before(inputs):
     assert (frame.command, frame.command_age) == ((0.5, 0, 0), 2.0)
 
 
-def test_output_joints_reorder_targets_and_gains_alike_and_must_be_complete():
+def test_output_joints_reorder_targets_and_gains_alike_and_must_be_complete(tmp_path):
+    robot = make_supervisor(write_bundle(tmp_path)).robot
     command = JointCommand(np.arange(15.0).reshape(5, 3))
-    (_, gains), (_, targets) = JointTargets(JOINTS, JOINTS[::-1]).encode(command, 0, False)
+    (_, gains), (_, targets) = build_interface(robot, InterfaceSettings(output_joints=JOINTS[::-1])).encode(
+        command, 0, False
+    )
     assert messages.decode_joint_state(targets).position.tolist() == [2, 1, 0]
     names, values = messages.decode_gains(gains)
     assert (names, values[0].tolist()) == (JOINTS[::-1], [11, 10, 9])
     with pytest.raises(InputError, match="ankle would get no command"):
-        JointTargets(JOINTS, JOINTS[:2])
+        build_interface(robot, InterfaceSettings(output_joints=JOINTS[:2]))
 
 
 def test_a_pushed_stick_wins_over_cmd_vel_until_it_is_let_go(inputs):

@@ -26,7 +26,7 @@ def test_each_array_is_in_the_controllers_order_and_a_stop_sends_gains_first(ros
     from rclpy.serialization import deserialize_message
     from std_msgs.msg import Float64MultiArray
 
-    output = connect(walker, **FORWARD, output_arrays=["kd", "velocity", "kp", "effort"])[1].output
+    output = connect(walker, **FORWARD, output_arrays=["kd", "velocity", "kp", "effort"])[1]
     sent = [
         (output.channels[index].topic, list(deserialize_message(data, Float64MultiArray).data))
         for index, data in output.encode(COMMAND, 5, damping)
@@ -46,7 +46,7 @@ def test_a_trajectory_is_one_unstamped_point_a_period_ahead(ros, walker, names, 
     from rclpy.serialization import deserialize_message
     from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-    output = connect(walker, output="joint_trajectory", output_joints=names, position_only=True)[1].output
+    output = connect(walker, output="joint_trajectory", output_joints=names, position_only=True)[1]
     ((_, data),) = output.encode(COMMAND, 5 * 10**9, False)
     point = JointTrajectoryPoint(
         positions=[*map(float, positions)], time_from_start=Duration(nanosec=20_000_000)
@@ -93,7 +93,7 @@ def test_wheels_and_torques_need_their_array(tmp_path, target):
     ):
         with pytest.raises(InputError, match=f"the {target} of ankle, which would be lost"):
             connect(bundle, **settings)
-    assert len(connect(bundle, **FORWARD, output_arrays=[target, "kp", "kd"])[1].output.channels) == 4
+    assert len(connect(bundle, **FORWARD, output_arrays=[target, "kp", "kd"])[1].channels) == 4
 
 
 def test_fixed_gains_cannot_serve_policies_that_disagree_on_them(walker, tmp_path):
@@ -105,7 +105,7 @@ def test_fixed_gains_cannot_serve_policies_that_disagree_on_them(walker, tmp_pat
 
 def test_the_example_controllers_fit_the_demo_policy():
     parameters, remappings = read_controllers(EXAMPLE, CONTROLLERS)
-    topics = [channel.topic for channel in connect(DEMO_POLICY, **parameters)[1].output.channels]
+    topics = [channel.topic for channel in connect(DEMO_POLICY, **parameters)[1].channels]
     assert remappings == [
         (topic, f"{name}/commands") for topic, name in zip(topics, CONTROLLERS.values(), strict=True)
     ]

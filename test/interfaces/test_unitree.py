@@ -13,7 +13,6 @@ from policy_runner.core.presets import PRESET_DIR, load_preset
 from policy_runner.core.state import JointCommand
 from policy_runner.interfaces.cdr import MalformedError
 from policy_runner.interfaces.unitree.layout import FAMILIES, crc
-from policy_runner.interfaces.unitree.lowcmd import LowCmdDecoder
 from policy_runner.sim.drivers.table import build_driver
 from policy_runner.sim.drivers.unitree import bitwise_crc
 
@@ -46,8 +45,8 @@ def bundles(tmp_path_factory):
 def send(cdr, interface, robot, rows):
     """The bytes that the interface sends for `rows`, once it has heard the robot, and their message."""
     family, machine, _ = ROBOTS[robot]
-    interface.body.push(cdr.serialize_message(low_state(family, machine=machine)), 0.0)
-    ((_, data),) = interface.output.encode(JointCommand(rows), 0, False)
+    interface.sensors.push(cdr.serialize_message(low_state(family, machine=machine)), 0.0)
+    ((_, data),) = interface.encode(JointCommand(rows), 0, False)
     return data, cdr.deserialize_message(data, message_class(family, "LowCmd"))
 
 
@@ -92,17 +91,19 @@ def test_joints_are_read_from_their_slots(cdr, bundles, robot):
     state = low_state(family, tick=77, machine=machine)
     hot, hot_slot = list(slots.items())[-1]
     state.motor_state[hot_slot].temperature = 81 if family == "go" else np.array([40, 81], np.int16)
-    interface.body.push(cdr.serialize_message(state), 1.0)
-    stamp, joints, ages, *_ = interface.body.read(1.5)
+    interface.sensors.push(cdr.serialize_message(state), 1.0)
+    stamp, joints, ages, *_ = interface.sensors.read(1.5)
     for name, slot in slots.items():
         assert joints[:, supervisor.robot.joint_names.index(name)] == pytest.approx([slot / 100, -slot / 100])
-    assert (stamp, set(ages), interface.body.wrong_machine()) == (77_000_000, {0.5}, "")
-    assert {name: degrees for name, degrees in interface.body.temperatures().items() if degrees} == {hot: 81}
+    assert (stamp, set(ages), interface.sensors.wrong_machine()) == (77_000_000, {0.5}, "")
+    assert {name: degrees for name, degrees in interface.sensors.temperatures().items() if degrees} == {
+        hot: 81
+    }
 
 
 @pytest.mark.parametrize("robot", ["go2", "g1"])
 def test_the_quaternion_comes_w_first(cdr, bundles, robot):
-    body = connect(bundles[robot])[1].body
+    body = connect(bundles[robot])[1].sensors
     body.push(cdr.serialize_message(low_state(ROBOTS[robot][0], 1, (0.9, 0.1, 0.2, 0.3), (1, 2, 3))), 0.0)
     *_, orientation, gyro, _ = body.read(0.0)
     assert (orientation, gyro) == (pytest.approx([0.1, 0.2, 0.3, 0.9]), (1, 2, 3))
@@ -123,14 +124,14 @@ def test_a_torso_imu_gives_the_pelvis_motion(cdr, bundles, robot, slot):
     state = low_state(ROBOTS[robot][0], 1, data.sensordata[:4], data.sensordata[4:])
     state.motor_state[slot].q, state.motor_state[slot].dq = 0.7, 1.5
     supervisor, interface = connect(bundles[robot])
-    interface.body.push(cdr.serialize_message(state), 0.0)
-    _, joints, _, orientation, gyro, _ = interface.body.read(0.0)
+    interface.sensors.push(cdr.serialize_message(state), 0.0)
+    _, joints, _, orientation, gyro, _ = interface.sensors.read(0.0)
     assert orientation == pytest.approx(np.roll(pelvis, -1), abs=1e-6)
     assert gyro == pytest.approx([0.3, -0.5, 0.2], abs=1e-6)
 
     from policy_runner.sim.robot import SensorReading
 
-    (simulated,) = build_driver("unitree", supervisor).encode(
+    (simulated,) = build_driver("unitree", supervisor.robot).encode(
         SensorReading(*joints, orientation, gyro, (0,) * 3, (0,) * 3), 0
     )
     imu = cdr.deserialize_message(simulated, type(state)).imu_state
@@ -152,13 +153,13 @@ def test_commands_land_in_their_slots_and_pass_the_simulators_check(cdr, bundles
         assert (list(command.head), command.level_flag, command.gpio) == ([0xFE, 0xEF], 0xFF, 0)
     else:
         assert (command.mode_pr, command.mode_machine) == (0, machine)
-    reserialised, link = cdr.serialize_message(command), build_driver("unitree", supervisor)
+    reserialised, driver = cdr.serialize_message(command), build_driver("unitree", supervisor.robot)
     assert len(reserialised) == len(data)
-    assert np.array_equal(link.decode(0, reserialised)[0], rows)
-    assert np.array_equal(LowCmdDecoder(interface.body.motors)(reserialised), rows)
+    assert np.array_equal(driver.decode(0, reserialised)[0], rows)
+    assert np.array_equal(interface.decode(reserialised), rows)
     command.motor_cmd[1].kp += 1.0
     with pytest.raises(MalformedError, match="CRC"):
-        link.decode(0, cdr.serialize_message(command))
+        driver.decode(0, cdr.serialize_message(command))
 
 
 def test_slots_without_a_motor_stay_idle(cdr, bundles):
@@ -187,21 +188,21 @@ def test_motors_that_the_bundle_leaves_out_are_refused_or_damped(cdr, tmp_path):
 
 def test_nothing_is_sent_before_the_first_state(bundles):
     supervisor, interface = connect(bundles["g1"])
-    assert not interface.output.encode(JointCommand(random_rows(supervisor)), 0, True)
+    assert not interface.encode(JointCommand(random_rows(supervisor)), 0, True)
 
 
 @pytest.mark.parametrize(
     ("ticks", "newest"), [([5, 6, 6, 6], 1), ([0, 0, 0], 2), ([2**32 - 1, 0, 0], 1), ([9, 2], 1)]
 )
 def test_a_frozen_tick_is_stale_unless_it_never_counted(cdr, bundles, ticks, newest):
-    body = connect(bundles["go2"])[1].body
+    body = connect(bundles["go2"])[1].sensors
     for time, tick in enumerate(ticks):
         body.push(cdr.serialize_message(low_state("go", tick)), time)
     assert body.time == newest
 
 
 def test_unusable_states_are_dropped(cdr, bundles):
-    body = connect(bundles["go2"])[1].body
+    body = connect(bundles["go2"])[1].sensors
     good = cdr.serialize_message(low_state("go"))
     blank = cdr.serialize_message(message_class("go", "LowState")())
     for data in (b"", good[:-4], b"\0\0" + good[2:], cdr.serialize_message(low_state("hg")), blank):
@@ -212,7 +213,7 @@ def test_unusable_states_are_dropped(cdr, bundles):
 def test_a_preset_file_overrides_the_bundles_robot(cdr, bundles, tmp_path):
     preset = tmp_path / "mine.yaml"
     preset.write_text((PRESET_DIR / "g1.yaml").read_text().replace("[2, 5]", "[11]"))
-    stock, own = (connect(bundles["g1"], robot=robot)[1].body for robot in ("", str(preset)))
+    stock, own = (connect(bundles["g1"], robot=robot)[1].sensors for robot in ("", str(preset)))
     for body in (stock, own):
         body.push(cdr.serialize_message(low_state("hg", machine=11)), 0.0)
     assert "mode_machine is 11, but a g1 reports 2 or 5" in stock.wrong_machine()

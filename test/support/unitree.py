@@ -11,7 +11,8 @@ import numpy as np
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.presets import load_preset
-from policy_runner.interfaces.table import InterfaceSettings, build_interface
+from policy_runner.interfaces.interface import InterfaceSettings
+from policy_runner.interfaces.table import build_interface
 from policy_runner.policy.loading import load_policies
 from support.bundles import contract, write_bundle
 
@@ -33,7 +34,9 @@ def supervise(*bundles, **settings):
 def connect(*bundles, **settings):
     """(supervisor, interface)"""
     supervisor = supervise(*bundles)
-    return supervisor, build_interface(supervisor, InterfaceSettings(**{"output": "unitree", **settings}))
+    return supervisor, build_interface(
+        supervisor.robot, InterfaceSettings(**{"output": "unitree", **settings})
+    )
 
 
 def message_class(family, name):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError
 from policy_runner.core.presets import Preset, load_preset, preset_names
 from policy_runner.interfaces.unitree.layout import FAMILIES
@@ -34,18 +34,22 @@ class Motors:
         self.imu_slot = preset.joints[imu_joint].slot if imu_joint else None
 
 
-def find_motors(supervisor: Supervisor, robot: str = "") -> Motors:
-    """`robot` is a preset's name or file. Without it, the bundles must agree on one."""
-    named = {policy.bundle.contract.robot for policy in supervisor.policies.values()} - {None, ""}
-    if not robot and len(named) != 1:
+def choose_preset(robot: RobotSpec, preset: str) -> str:
+    """`preset` is a name or a file. Without it, the bundles must agree on one."""
+    named = {bundle.contract.robot for bundle in robot.bundles.values()} - {None, ""}
+    if not preset and len(named) != 1:
         problem = "the bundles name different robots" if named else "the bundle names no robot"
         raise InputError(
             f"robot: {problem}, so motor slots are unknown. "
             f"Set it to a preset file or one of: {', '.join(preset_names())}."
         )
-    motors = Motors(load_preset(robot or str(named.pop())), supervisor.robot.joint_names)
-    if motors.imu_slot is not None and supervisor.robot.mounting is not None:
-        raise supervisor.policy.bundle.error(
+    return preset or str(named.pop())
+
+
+def find_motors(robot: RobotSpec, preset: str = "") -> Motors:
+    motors = Motors(load_preset(choose_preset(robot, preset)), robot.joint_names)
+    if motors.imu_slot is not None and robot.mounting is not None:
+        raise next(iter(robot.bundles.values())).error(
             "imu_rpy",
             f"the preset {motors.preset.name} already turns the IMU through {motors.unitree.imu_joint}. "
             "Remove one of the two.",

@@ -9,7 +9,7 @@ from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InstallError
 from policy_runner.core.state import Event, Frame
 from policy_runner.core.typed import Record, doc
-from policy_runner.interfaces.ros2_control import ForwardCommand, JointTrajectory
+from policy_runner.interfaces.ros2_control import ControllerInterface
 from policy_runner.ros import topics
 from policy_runner.ros.extensions.extension import Extension, Status
 
@@ -51,8 +51,8 @@ class ControllerManager(Extension):
         self._holding = False  # it may be applying a target of ours; otherwise it is not ours to deactivate
         self._asked = False
         self._reason = ""
-        output = node.interface.output
-        if not isinstance(output, ForwardCommand | JointTrajectory) or node.settings.dry_run:
+        output = node.interface
+        if not isinstance(output, ControllerInterface) or node.settings.dry_run:
             self.follows_ticks = False
             return
         (namespace, name), *others = (_controller_on(node.ros, channel.topic) for channel in output.channels)

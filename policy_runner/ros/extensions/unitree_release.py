@@ -11,7 +11,7 @@ from policy_runner.control.modes import Reply
 from policy_runner.core.errors import InstallError
 from policy_runner.core.state import Event
 from policy_runner.core.typed import Record, doc
-from policy_runner.interfaces.unitree.lowcmd import LowCmd
+from policy_runner.interfaces.unitree.interface import UnitreeInterface
 from policy_runner.ros import topics
 from policy_runner.ros.extensions.extension import Extension, Status
 
@@ -41,14 +41,14 @@ class BuiltInController(Extension):
 
     def __init__(self, node: "PolicyNode", parameters: ReleaseParameters) -> None:
         self._node = node
-        self._output = output = node.interface.output
-        self._watching = isinstance(output, LowCmd) and not node.settings.dry_run
+        self._output = output = node.interface
+        self._watching = isinstance(output, UnitreeInterface) and not node.settings.dry_run
         self._switcher: _Switcher | None = None
         self._no_switcher = "dry_run sends nothing" if node.settings.dry_run else "motion_switcher is off"
         self._listening_until: float | None = None
         self._foreign = -math.inf
         self._reason = ""
-        if not isinstance(output, LowCmd):
+        if not isinstance(output, UnitreeInterface):
             return
         node.add_service("release", self._release)
         if self._watching:
@@ -92,7 +92,7 @@ class BuiltInController(Extension):
         return [Status("built-in controller", "WARN" if passive else "ERROR", self._reason)]
 
     def _hear(self, data: bytes) -> None:
-        assert isinstance(self._output, LowCmd)
+        assert isinstance(self._output, UnitreeInterface)
         if not self._output.is_ours(data):
             before, self._foreign = self._foreign, time.monotonic()
             if self._foreign - before >= _QUIET_SECONDS:

@@ -38,7 +38,7 @@ class UnitreeRobot(Extension):
     def __init__(self, node: "PolicyNode", parameters: UnitreeParameters) -> None:
         self._node = node
         self._limit = parameters.warn_temperature
-        self._state = state = node.interface.body if isinstance(node.interface.body, LowState) else None
+        self._state = state = node.interface.sensors if isinstance(node.interface.sensors, LowState) else None
         self._blocked = ""
         self.follows_ticks = state is not None
         if state and parameters.remote.enabled:

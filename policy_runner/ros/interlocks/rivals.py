@@ -19,7 +19,7 @@ class Rivals(Extension):
 
     def __init__(self, node: "PolicyNode", parameters: Any) -> None:
         self._node = node
-        self._topic = node.interface.output.channels[0].topic
+        self._topic = node.interface.channels[0].topic
         self._reason = ""
 
     def watch_graph(self) -> None:

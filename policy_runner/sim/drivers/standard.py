@@ -1,21 +1,26 @@
 """Robots that publish `joint_states` and `imu`, and take our own targets or a ros2_control controller's."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.state import Array, JointCommand
-from policy_runner.interfaces import messages, ros2_control
-from policy_runner.interfaces.cdr import MalformedError
-from policy_runner.interfaces.joint_targets import Channel
+from policy_runner.interfaces import messages
+from policy_runner.interfaces.cdr import MalformedError, read_stamp
+from policy_runner.interfaces.interface import (
+    Channel,
+    InterfaceSettings,
+)
+from policy_runner.interfaces.ros2_control import command_rows, fixed_gains
+from policy_runner.interfaces.table import INTERFACES
 
 if TYPE_CHECKING:
     from policy_runner.sim.robot import SensorReading
 
 
-class _StandardSensors:
+class _StandardDriver:
     # Joint states go last, because they wake the tick that needs the others.
     sends = (
         Channel("imu", messages.IMU),
@@ -23,9 +28,13 @@ class _StandardSensors:
         Channel("joint_states", messages.JOINT_STATE),
     )
 
-    def __init__(self, supervisor: Supervisor) -> None:
-        self._names = supervisor.robot.joint_names
+    def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
+        self._names = robot.joint_names
         self._encoder = messages.JointStateEncoder(self._names)
+        interface = INTERFACES[settings.output](robot, settings)
+        self._decoder = interface.decoder
+        self.hears = interface.channels
+        self._command = np.full((5, len(self._names)), np.nan)
 
     def encode(self, reading: "SensorReading", stamp: int) -> Sequence[bytes]:
         joints = np.array([reading.joint_pos, reading.joint_vel, np.full(len(self._names), np.nan)])
@@ -35,79 +44,46 @@ class _StandardSensors:
             self._encoder.encode(stamp, joints),
         )
 
-    def _order(self, names: Sequence[str]) -> list[int]:
-        where = {name: index for index, name in enumerate(names)}
-        if missing := [name for name in self._names if name not in where]:
+    def _decode_all_joints(self, channel: int, data: bytes) -> Array:
+        rows = self._decoder.decode(data, channel)
+        if missing := [name for name in self._names if name not in self._decoder.listed]:
             raise MalformedError(f"no value for {', '.join(missing)}")
-        return [where[name] for name in self._names]
+        return rows
 
 
-class JointTargetsDriver(_StandardSensors):
-    hears = (
-        Channel("joint_gains", messages.FLOAT64_ARRAY, latched=True),
-        Channel("joint_targets", messages.JOINT_STATE),
-    )
-
-    def __init__(self, supervisor: Supervisor) -> None:
-        super().__init__(supervisor)
-        self._command = np.full((5, len(self._names)), np.nan)
+class JointTargetsDriver(_StandardDriver):
+    """A driver of our own topics. It acts once it has both gains and targets."""
 
     def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
-        command, stamp = self._command.copy(), None
-        if channel == 0:
-            names, gains = messages.decode_gains(data)
-            command[3:] = gains[:, self._order(names)]
+        rows, stamp = self._decode_all_joints(channel, data), None
+        if channel:
+            self._command[JointCommand.KP :] = rows[JointCommand.KP :]
         else:
-            targets = messages.decode_joint_state(data)
-            order, stamp = self._order(targets.names), targets.stamp
-            for row, values in enumerate((targets.position, targets.velocity, targets.effort)):
-                if len(values) != len(targets.names) and (row == 0 or len(values)):
-                    raise MalformedError("arrays of unequal length")
-                command[row] = values[order] if len(values) else 0.0
-        self._command = command
-        return (command if np.isfinite(command).all() else None), stamp
+            layout, stamp = messages.JointStateLayout(data), read_stamp(data)
+            if layout.problem:
+                raise MalformedError(layout.problem)
+            for row, (_, count) in enumerate(layout.arrays):
+                self._command[row] = rows[row] if count else 0.0
+        return (self._command.copy() if np.isfinite(self._command).all() else None), stamp
 
 
-class ForwardCommandDriver(_StandardSensors):
-    def __init__(self, supervisor: Supervisor, joints: Sequence[str], arrays: Collection[str]) -> None:
-        super().__init__(supervisor)
-        self._controllers = ros2_control.ForwardCommand(self._names, joints, arrays)
-        self.hears = self._controllers.channels
-        self._command = _at_rest(supervisor, fixed_gains="kp" not in arrays)
+class ControllerDriver(_StandardDriver):
+    """ros2_control's controllers. It goes straight to a trajectory's point, where the real one interpolates."""
+
+    def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
+        super().__init__(robot, settings)
+        self._rows = command_rows(settings)
         self._heard: set[int] = set()
+        self._command[:] = 0.0
+        if JointCommand.KP not in self._rows:  # the hardware is set up as the policy node asks
+            gains = fixed_gains(robot)
+            self._command[JointCommand.KP :] = np.transpose([gains[name] for name in self._names])
 
     def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
-        values, _ = messages.decode_array(data)
-        if len(values) != len(self._names):
-            raise MalformedError(f"{len(values)} values for {len(self._names)} joints")
-        self._command[self._controllers.rows[channel], self._controllers.order] = values
+        row = self._rows[channel]
+        self._command[row] = self._decode_all_joints(channel, data)[row]
         self._heard.add(channel)
         if len(self._heard) < len(self.hears):
             return None, None
         self._heard.clear()
         return self._command.copy(), 0
-
-
-class JointTrajectoryDriver(_StandardSensors):
-    """It goes straight to the first point, where the real controller interpolates."""
-
-    hears = ros2_control.JointTrajectory.channels
-
-    def __init__(self, supervisor: Supervisor) -> None:
-        super().__init__(supervisor)
-        self._command = _at_rest(supervisor, fixed_gains=True)
-
-    def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
-        names, positions = ros2_control.decode_trajectory(data)
-        self._command[JointCommand.POSITION] = positions[self._order(names)]
-        return self._command.copy(), 0
-
-
-def _at_rest(supervisor: Supervisor, fixed_gains: bool) -> Array:
-    """[5, J]. With `fixed_gains`, the hardware is set up as the policy node asks."""
-    names = supervisor.robot.joint_names
-    command = np.zeros((5, len(names)))
-    if fixed_gains:
-        gains = ros2_control.fixed_gains(supervisor)
-        command[JointCommand.KP :] = np.transpose([gains[name] for name in names])
-    return command

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Protocol
 
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array
 from policy_runner.core.typed import Record, doc
-from policy_runner.interfaces.joint_targets import Channel
-from policy_runner.interfaces.table import OutputArrays
-from policy_runner.sim.drivers.standard import ForwardCommandDriver, JointTargetsDriver, JointTrajectoryDriver
+from policy_runner.interfaces.interface import Channel, InterfaceSettings, OutputArrays
+from policy_runner.sim.drivers.standard import ControllerDriver, JointTargetsDriver
 from policy_runner.sim.drivers.unitree import UnitreeDriver
 
-if TYPE_CHECKING:  # sim_node declares LinkSettings before it may import mujoco
+if TYPE_CHECKING:  # sim_node declares DriverSettings before it may import mujoco
     from policy_runner.sim.robot import SensorReading
 
 
@@ -38,17 +37,18 @@ class DriverSettings(Record, frozen=True):
     preset: Annotated[str, doc("For `unitree`: a preset's name or file. Default: the bundle's.")] = ""
 
 
-DRIVERS: dict[str, Callable[[Supervisor, DriverSettings], SimDriver]] = {
-    "joint_targets": lambda supervisor, _: JointTargetsDriver(supervisor),
-    "forward_command": lambda supervisor, settings: ForwardCommandDriver(
-        supervisor, settings.output_joints, settings.output_arrays
-    ),
-    "joint_trajectory": lambda supervisor, _: JointTrajectoryDriver(supervisor),
-    "unitree": lambda supervisor, settings: UnitreeDriver(supervisor, settings.preset),
+DRIVERS: dict[str, Callable[[RobotSpec, InterfaceSettings], SimDriver]] = {
+    "joint_targets": JointTargetsDriver,
+    "forward_command": ControllerDriver,
+    "joint_trajectory": ControllerDriver,
+    "unitree": UnitreeDriver,
 }
 
 
-def build_driver(name: str, supervisor: Supervisor, settings: DriverSettings | None = None) -> SimDriver:
+def build_driver(name: str, robot: RobotSpec, settings: DriverSettings | None = None) -> SimDriver:
     if name not in DRIVERS:
         raise InputError(f"interface: '{name}' is not a choice. {suggest(name, DRIVERS)}")
-    return DRIVERS[name](supervisor, settings or DriverSettings())
+    settings = settings or DriverSettings()
+    if name == "forward_command":
+        return DRIVERS[name](robot, InterfaceSettings(name, settings.output_joints, settings.output_arrays))
+    return DRIVERS[name](robot, InterfaceSettings(name, robot=settings.preset))

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core import rotations
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, Reader
-from policy_runner.interfaces.joint_targets import Channel
+from policy_runner.interfaces.interface import Channel, InterfaceSettings
 from policy_runner.interfaces.unitree.layout import LITTLE_ENDIAN, STOP_POSITION, STOP_VELOCITY
 from policy_runner.interfaces.unitree.motors import find_motors
 
@@ -27,15 +27,15 @@ _TEMPERATURE = 35
 
 
 class UnitreeDriver:
-    def __init__(self, supervisor: Supervisor, preset: str) -> None:
-        self._motors = motors = find_motors(supervisor, preset)
+    def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
+        self._motors = motors = find_motors(robot, settings.robot)
         # No LowState has a linear velocity: on a real robot, an estimator would publish this.
-        self._odometry = supervisor.robot.needs.linear_velocity
+        self._odometry = robot.needs.linear_velocity
         self.sends = [Channel("odom", messages.ODOMETRY)] if self._odometry else []
         self.sends.append(Channel("lowstate", motors.family.state_type))
         self.hears = (Channel("lowcmd", motors.family.command_type),)
         self._machine = max(motors.unitree.mode_machine, default=0)
-        self._modes = [motors.preset.joint(name).mode for name in supervisor.robot.joint_names]
+        self._modes = [motors.preset.joint(name).mode for name in robot.joint_names]
         self._waist = motors.slots.index(motors.imu_slot) if motors.imu_slot in motors.slots else None
         layout = motors.family.state
         self._state = bytearray(LITTLE_ENDIAN.ljust(layout.size, b"\0"))
