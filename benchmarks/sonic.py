@@ -18,7 +18,8 @@ import onnxruntime
 from policy_runner import Policy
 from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.sonic.writing import write_bundle
-from policy_runner.policy.inference.threads import time_at_cadence, usable_cpus
+from policy_runner.policy.inference.threads import usable_cpus
+from policy_runner.policy.timing import time_at_cadence
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from support import sonic
@@ -54,7 +55,7 @@ def policy_tick(policy):
 
 
 def identical_tokens(policy, folder):
-    encoder, rows = policy._policy.models[0].onnx, sonic.encoder_rows(60)
+    encoder, rows = policy._loaded.models[0].onnx, sonic.encoder_rows(60)
     expected = sonic.run_plain(folder / "model_encoder.onnx", rows)
     same = 0
     for row, token in zip(rows, expected, strict=True):

@@ -1,6 +1,5 @@
 """`selftest.npz`: for each model, a short input sequence and the outputs that its source gave."""
 
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,17 +29,13 @@ class SelfTest:
 
 def save_selftests(folder: Path, tests: Mapping[str, SelfTest]) -> None:
     """Write the tests, given by model file name. The same tests give the same bytes."""
-    with zipfile.ZipFile(folder / SELFTEST_FILE, "w") as archive:
-        for model, test in tests.items():
-            parts: dict[str, Mapping[str, Any]] = {
-                "input": test.inputs,
-                "output": test.outputs,
-                "tolerance": test.tolerances,
-            }
-            for part, arrays in parts.items():
-                for name, array in arrays.items():
-                    with archive.open(zipfile.ZipInfo(f"{model}:{part}:{name}.npy"), "w") as file:
-                        np.save(file, np.asarray(array), allow_pickle=False)
+    arrays: dict[str, Any] = {
+        f"{model}:{part}:{name}": array
+        for model, test in tests.items()
+        for part, values in (("input", test.inputs), ("output", test.outputs), ("tolerance", test.tolerances))
+        for name, array in values.items()
+    }
+    np.savez(folder / SELFTEST_FILE, **arrays)
 
 
 def load_selftests(folder: Path) -> dict[str, SelfTest]:

@@ -9,7 +9,7 @@ import typer
 from policy_runner.cli.reporting import JsonFlag, console, print_json
 from policy_runner.core.errors import CheckError
 from policy_runner.policy.loading import load_policy
-from policy_runner.policy.timing import time_steps
+from policy_runner.policy.timing import time_budget, time_policy
 
 
 def bench(
@@ -21,11 +21,9 @@ def bench(
 ) -> None:
     """Time a policy at its control rate on this machine. Exits with 1 if it does not fit its period."""
     policy = load_policy(bundle, threads, provider)
-    p50, p99, worst = (1e3 * np.percentile(time_steps(policy, seconds), [50, 99, 100])).tolist()
-    period = 1e3 * policy.period
-    # A chunk model may run in the background, where it has half a chunk's time.
-    budget = period * max(1, policy.chunk_length // 2)
-    fits, provider, count = p99 < budget, policy.provider, policy.runtime.threads
+    p50, p99, worst = (1e3 * np.percentile(time_policy(policy, seconds), [50, 99, 100])).tolist()
+    period, budget = 1e3 * policy.period, 1e3 * time_budget(policy)
+    fits, provider, count = p99 <= budget, policy.provider, policy.runtime.threads
     if as_json:
         timing = {"period_ms": period, "budget_ms": budget, "p50_ms": p50, "p99_ms": p99, "max_ms": worst}
         print_json({"fits": fits, **timing, "provider": provider, "threads": count})

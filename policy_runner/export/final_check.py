@@ -9,6 +9,7 @@ from policy_runner.export.configs.formats import FORMATS
 from policy_runner.export.configs.tidy import all_terms
 from policy_runner.export.converted import ConvertedModel, StackedInput
 from policy_runner.policy.loading import load_policy
+from policy_runner.policy.model import WidthError
 from policy_runner.policy.observation.observer import Observer
 
 DOES_NOT_RUN = " does not run: "  # between the files and the problem, in an error
@@ -20,10 +21,6 @@ _SENSORS = {
     "angular_velocity": ("angular_velocity",),
     "linear_velocity": ("linear_velocity",),
 }
-
-
-class WidthError(InputError):
-    """The terms do not fill the model's input."""
 
 
 def sensors_of_terms(data: Data) -> list[str]:
@@ -46,7 +43,7 @@ def check_bundle(folder: Path, model: ConvertedModel, configs: Configs) -> list[
         ]
         problem = str(error).removeprefix(f"{folder / 'policy.yaml'}: ")
         lead = f"the contract from {', '.join(origins) or 'the options'}{DOES_NOT_RUN}"
-        if "the terms give" not in problem:
+        if not isinstance(error, WidthError):
             raise InputError(lead + problem) from None
         hints = (FORMATS[config.kind].blind_spot for config in configs.deployment)
         raise WidthError(lead + " ".join([problem, *filter(None, hints)])) from None

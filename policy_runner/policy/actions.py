@@ -15,7 +15,7 @@ _ROWS = {
 
 
 class ActionMap:
-    """`targets` lists the (kind, joint) that each action value drives; `scale` and `offset` are [A]."""
+    """Turns actions into a JointCommand. `targets` has each value's (kind, joint); `scale` and `offset` are [A]."""
 
     def __init__(self, bundle: Bundle) -> None:
         contract = bundle.contract

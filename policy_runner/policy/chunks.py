@@ -45,6 +45,8 @@ class _Playing(msgspec.Struct):
 
 
 class ChunkPlayer:
+    """Says when the model is due again, and gives each tick its row of the newest chunk."""
+
     def __init__(self, spec: Chunk, length: int) -> None:
         self._spec = spec
         self._length = length

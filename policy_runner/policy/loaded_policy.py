@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -16,12 +17,16 @@ from policy_runner.policy.inference.providers import CPU
 from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.policy.inference.selfcheck import check_against_cpu, run_selftest
 from policy_runner.policy.model import PolicyModel
+from policy_runner.policy.observation.reference_player import ReferencePlayer
 from policy_runner.policy.observation.signals import Signals
-from policy_runner.tracking.loading import load_player
+from policy_runner.policy.plugins import PLAYER_LOADER
 
 
 class LoadedPolicy:
-    """With `background` set, the last model runs as a `job` that the caller finishes with `receive`."""
+    """A bundle ready to run: its models, histories and action map, which `advance` moves on by one tick.
+
+    With `background` set, the last model runs as a `job` that the caller finishes with `receive`.
+    """
 
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
         contract = bundle.contract
@@ -32,9 +37,12 @@ class LoadedPolicy:
         self.idle_command = contract.command.idle or [0.0] * contract.command.size
         self.actions = ActionMap(bundle)
         self.signals = Signals(contract, self.actions.size)
-        self.reference = self.signals.reference = load_player(bundle)
+        self.reference: ReferencePlayer | None = None
+        if contract.reference:
+            self.reference = resolve_name(PLAYER_LOADER)(bundle)
         self.models = [
-            PolicyModel(bundle, index, self.signals, runtime) for index in range(len(contract.models))
+            PolicyModel(bundle, index, self.signals, self.reference, runtime)
+            for index in range(len(contract.models))
         ]
         *self._earlier, self._last = self.models
         self.needs = self._collect_needs()
@@ -84,8 +92,8 @@ class LoadedPolicy:
             signals.command[...] = command
         if needs.inputs:
             signals.set_inputs(needs, inputs)
-        if signals.reference:
-            signals.reference.update(signals)
+        if self.reference:
+            self.reference.update(signals)
         for model in self._earlier:
             model.observe()
             model.onnx.run()
@@ -153,11 +161,11 @@ class LoadedPolicy:
         self._chunks.reset()
         for model in self.models:
             model.reset()
-        if self.signals.reference:
-            self.signals.reference.reset()
+        if self.reference:
+            self.reference.reset()
 
     def save_state(self) -> Snapshot:
-        job, reference = self.job, self.signals.reference
+        job = self.job
         return {
             "step": self.signals.step,
             "last_action": self.signals.last_action.copy(),
@@ -166,7 +174,7 @@ class LoadedPolicy:
             "background": self.background,
             "jobs_started": self._jobs_started,
             "job": job and {"inputs": job.inputs, "number": job.number, "step": job.step},
-            "reference": reference and reference.save_state(),
+            "reference": self.reference and self.reference.save_state(),
         }
 
     def restore_state(self, state: Snapshot) -> None:
@@ -179,8 +187,8 @@ class LoadedPolicy:
         self.background = state["background"]
         self._jobs_started = state["jobs_started"]
         self.job = InferenceJob(self._last.onnx, **state["job"]) if state["job"] else None
-        if self.signals.reference:
-            self.signals.reference.restore_state(state["reference"])
+        if self.reference:
+            self.reference.restore_state(state["reference"])
 
     def _collect_needs(self) -> Needs:
         contract = self.bundle.contract

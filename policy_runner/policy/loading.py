@@ -1,23 +1,18 @@
-"""From a path to a checked, warmed-up Engine."""
+"""From a path to a checked, warmed-up LoadedPolicy."""
 
 import logging
 import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 from policy_runner.bundle.folder import CONTRACT_FILE, Bundle, load_bundle
 from policy_runner.core.errors import InputError
 from policy_runner.policy.inference.runtime import Runtime
-from policy_runner.policy.inference.threads import (
-    candidate_threads,
-    default_threads,
-    fastest,
-    time_at_cadence,
-    usable_cpus,
-)
+from policy_runner.policy.inference.threads import candidate_threads, default_threads, fastest, usable_cpus
 from policy_runner.policy.loaded_policy import LoadedPolicy
-from policy_runner.sonic.files import is_release
-from policy_runner.sonic.release import open_release
+from policy_runner.policy.plugins import RELEASE_READER
+from policy_runner.policy.timing import time_policy
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +21,10 @@ _TIMING_SECONDS = 0.4
 
 def open_bundle(path: str | Path) -> Bundle:
     """A bundle, or a SONIC release folder as one."""
-    if not is_release(folder := Path(path).expanduser()):
-        return load_bundle(path)
-    release = open_release(folder)
-    for warning in release.warnings:
-        log.warning("%s", warning)
-    return release
+    folder = Path(path).expanduser()
+    if folder.is_dir() and not (folder / CONTRACT_FILE).exists():
+        return resolve_name(RELEASE_READER)(folder) or load_bundle(path)
+    return load_bundle(path)
 
 
 def load_policy(
@@ -39,11 +32,12 @@ def load_policy(
 ) -> LoadedPolicy:
     """`threads` is a count, 0 to go by the models' size, or "auto" to time the candidates."""
     bundle = open_bundle(path)
+
+    def load(count: int) -> LoadedPolicy:
+        return LoadedPolicy(bundle, Runtime(count, provider, allow_fallback))
+
     if threads == "auto":
-        timings = {
-            n: time_inference(LoadedPolicy(bundle, Runtime(n, provider, allow_fallback)))
-            for n in candidate_threads()
-        }
+        timings = {n: time_policy(load(n), _TIMING_SECONDS, models_only=True) for n in candidate_threads()}
         count = fastest(timings)
         medians = ", ".join(f"{n}: {statistics.median(times) * 1e3:.2f} ms" for n, times in timings.items())
         log.info("threads: auto chose %d (%s)", count, medians)
@@ -60,18 +54,7 @@ def load_policy(
             log.warning(
                 "threads: %s asked for, but this process has %d CPUs; using %d", threads, count, count
             )
-    return LoadedPolicy(bundle, Runtime(count, provider, allow_fallback))
-
-
-def time_inference(policy: LoadedPolicy, seconds: float = _TIMING_SECONDS) -> list[float]:
-    """Seconds that the models take on each tick, at the control cadence. Changes no state."""
-
-    def infer() -> None:
-        for model in policy.models:
-            model.onnx.run()
-
-    first = time_at_cadence(infer, policy.period, 1)
-    return time_at_cadence(infer, policy.period, max(3, int(seconds / max(policy.period, *first))))
+    return load(count)
 
 
 def load_policies(

@@ -12,7 +12,6 @@ from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, Event, JointCommand, Needs, RobotState, Snapshot
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policy
-from policy_runner.tracking.stream import STREAMS, stream_event
 
 log = logging.getLogger(__name__)
 
@@ -21,14 +20,14 @@ _REQUESTS = ("play", "pause", "select", "mode")
 
 
 class Policy:
-    """Sensor values in, joint targets out. Ramps, blends, command limits and guards are the node's."""
+    """The bare policy: sensor values in, joint targets out. Ramps, blends, limits and guards are the node's."""
 
-    def __init__(self, policy: LoadedPolicy) -> None:
-        self._policy = policy
-        self._reference = policy.signals.reference
-        self._joints = len(policy.joint_names)
-        idle = policy.bundle.contract.command.idle
-        self._idle = idle or ([0.0] * 3 if policy.needs.command == "velocity" else None)
+    def __init__(self, loaded: LoadedPolicy) -> None:
+        self._loaded = loaded
+        self._reference = loaded.reference
+        self._joints = len(loaded.joint_names)
+        idle = loaded.bundle.contract.command.idle
+        self._idle = idle or ([0.0] * 3 if loaded.needs.command == "velocity" else None)
 
     @classmethod
     def load(
@@ -45,26 +44,26 @@ class Policy:
     @property
     def provider(self) -> str:
         """The execution provider that the model really got, by onnxruntime's name for it."""
-        return self._policy.provider
+        return self._loaded.provider
 
     @property
     def joint_names(self) -> list[str]:
         """Every joint that is observed, driven or held: the order of all per-joint arrays."""
-        return list(self._policy.joint_names)
+        return list(self._loaded.joint_names)
 
     @property
     def period(self) -> float:
         """Seconds between steps."""
-        return self._policy.period
+        return self._loaded.period
 
     @property
     def needs(self) -> Needs:
         """Which sensors, command and extra inputs `step` must be given."""
-        return self._policy.needs
+        return self._loaded.needs
 
     def reset(self) -> None:
         """Forget history, recurrent state, the last action and clocks, as on a fresh load."""
-        self._policy.reset()
+        self._loaded.reset()
 
     def step(
         self,
@@ -79,8 +78,8 @@ class Policy:
         A policy that takes streams also finds them in `inputs`, under their topics' names, such as `token`.
         A missing, misshapen or non-finite value raises ValueError.
         """
-        needs = self._policy.needs
-        out = self._policy.advance(
+        needs = self._loaded.needs
+        out = self._loaded.advance(
             _vector(state.joint_pos, self._joints, "joint_pos"),
             _vector(state.joint_vel, self._joints, "joint_vel"),
             _floats(state.orientation_xyzw, 4, "orientation_xyzw") if needs.orientation else None,
@@ -105,15 +104,15 @@ class Policy:
             raise InputError("this policy follows no reference motion.")
         if action not in _REQUESTS:
             raise InputError(f"'{action}' is no request. {suggest(action, _REQUESTS)}")
-        kind = "cue" if action == "play" and not self._policy.signals.step else action
+        kind = "cue" if action == "play" and not self._loaded.steps else action
         return self._reference.request(Event(kind, text=name, value=float(force)))
 
     def save_state(self) -> Snapshot:
         """All that `reset` forgets, as a copy that `restore_state` takes."""
-        return self._policy.save_state()
+        return self._loaded.save_state()
 
     def restore_state(self, state: Snapshot) -> None:
-        self._policy.restore_state(state)
+        self._loaded.restore_state(state)
 
     def _command(self, command: ArrayLike | None, needs: Needs) -> Any:
         if not needs.command:
@@ -131,10 +130,10 @@ class Policy:
         for name, value in inputs.items():
             if name in needs.inputs:
                 vectors[name] = _vector(value, needs.inputs[name], f"inputs['{name}']")
-            elif self._reference and name in STREAMS:
-                self._reference.request(stream_event(name, value))
+            elif self._reference and name in self._reference.streams:
+                self._reference.take_stream(name, value)
             else:
-                known = [*needs.inputs, *(STREAMS if self._reference else ())]
+                known = [*needs.inputs, *(self._reference.streams if self._reference else ())]
                 raise InputError(f"this policy has no input '{name}'. {suggest(name, known)}")
         return vectors
 

@@ -29,8 +29,9 @@ _CUDA_CHOICES = {
 
 
 class SonicAgent:
-    """Each call takes one row (D,) or a batch (N, D), and returns float32 of the same rank. Not thread-safe.
+    """A SONIC release's encoder and decoder, for callers that build the observations. Not thread-safe.
 
+    Each call takes one row (D,) or a batch (N, D), and returns float32 of the same rank.
     `batched` None uses `model_*_batch.onnx` where both exist, True requires them, and False goes row by row.
     SONIC_ORT_THREADS sets the thread count. SONIC_ORT_CUDA=1 requires CUDA, and =auto takes it where it starts.
     `encoder_layout` gives each block's slots as the graph reads them; it is empty where they are not known.
@@ -66,12 +67,11 @@ class SonicAgent:
 
     def encode(self, encoder_obs: ArrayLike) -> NDArray[np.float32]:
         """The token."""
-        obs = _checked(encoder_obs, self._encoder, "encoder_obs")
-        return _run(self._encoder, obs)
+        return _run(encoder_obs, self._encoder, "encoder_obs")
 
     def decode(self, decoder_obs: ArrayLike) -> NDArray[np.float32]:
         """The raw action in the policy's joint order, from an observation that holds its token."""
-        return _run(self._decoder, _checked(decoder_obs, self._decoder, "decoder_obs"))
+        return _run(decoder_obs, self._decoder, "decoder_obs")
 
     def act(
         self, encoder_obs: ArrayLike, decoder_obs: ArrayLike
@@ -155,15 +155,11 @@ def _shaped(value: ArrayLike, network: SonicModel, name: str) -> NDArray[Any]:
     return array
 
 
-def _checked(value: ArrayLike, network: SonicModel, name: str) -> NDArray[Any]:
+def _run(value: ArrayLike, network: SonicModel, name: str) -> NDArray[np.float32]:
     array = _shaped(value, network, name)
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(array))[0].tolist()
         raise InputError(
             f"{name}{place} is {array[tuple(place)]}. Check its source; unused blocks are zeros."
         )
-    return array
-
-
-def _run(network: SonicModel, obs: NDArray[Any]) -> NDArray[np.float32]:
-    return network(obs) if obs.ndim == 2 else network(obs[None])[0]
+    return network(array) if array.ndim == 2 else network(array[None])[0]

@@ -20,6 +20,8 @@ class _Entry(Record, frozen=True):
 
 
 class EncoderMode(Record, frozen=True):
+    """One of `encoder_modes`: its number, and the blocks that the encoder reads in it."""
+
     name: str
     mode_id: Annotated[int, doc("number", ge=0, le=1000)]
     required_observations: list[str] = []
@@ -42,6 +44,8 @@ class _File(Record, frozen=True):
 
 @dataclass(frozen=True)
 class SonicConfig:
+    """A release's checked config, with its enabled blocks in order."""
+
     path: Path
     decoder: list[ObservationBlock]
     encoder: list[ObservationBlock]  # empty where the decoder takes no token

@@ -34,7 +34,7 @@ def mixed_files(folder: Path, full_attitude: bool = False) -> list[str]:
     """
     sources = {}
     for file in (ENCODER, DECODER, CONFIG):
-        digest = _sha256(folder / file) if (folder / file).is_file() else ""
+        digest = hashlib.sha256((folder / file).read_bytes()).hexdigest() if (folder / file).is_file() else ""
         for release, prefixes in constants()["releases"].items():
             if digest.startswith(prefixes[file]):
                 sources[file] = release
@@ -47,11 +47,3 @@ def mixed_files(folder: Path, full_attitude: bool = False) -> list[str]:
         f"{folder}: mixed releases: {listed}. Each release has its own tokens, so the actions will be wrong. "
         "Download all three files from one release."
     ]
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()

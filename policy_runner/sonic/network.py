@@ -23,6 +23,8 @@ Rows = NDArray[Any]
 
 
 class SonicModel:
+    """The encoder or the decoder, called on rows [N, D]."""
+
     def __init__(self, path: Path, runtime: Runtime, step: float | None = None) -> None:
         """`step` is that of a quantised output."""
         self.model = OnnxModel(path, runtime)
@@ -41,10 +43,10 @@ class SonicModel:
         selector = Selector(self.ports.input, slot, modes)
 
         def runs(mode: int) -> bool:
-            feed = {selector.input: np.zeros_like(self._input)}
-            selector.write(feed, mode)
+            inputs = {selector.input: np.zeros_like(self._input)}
+            selector.write(inputs, mode)
             try:
-                self.model.evaluate(feed)
+                self.model.evaluate(inputs)
             except InputError:
                 return False
             return True
@@ -105,8 +107,8 @@ class SonicModel:
 
     def _at_once(self, rows: Rows) -> Rows:
         assert self.batch is not None
-        feed = {name: rows.reshape(-1, *array.shape[1:]) for name, array in self.batch.inputs.items()}
-        (results,) = self.batch.evaluate(feed).values()
+        inputs = {name: rows.reshape(-1, *array.shape[1:]) for name, array in self.batch.inputs.items()}
+        (results,) = self.batch.evaluate(inputs).values()
         return results.reshape(len(rows), self.output_size)
 
     def _check_modes(self, rows: Rows, selector: Selector) -> bool:

@@ -1,5 +1,6 @@
 """A release folder as an ordinary bundle, held in memory."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,31 @@ from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.sonic.config import check_width, read_config
 from policy_runner.sonic.contract import Ports, contract_data
-from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, mixed_files
+from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, is_release, mixed_files
 from policy_runner.sonic.probe import prove_layout
 from policy_runner.tracking.loading import CLIP_FOLDER, find_clips
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Release(Bundle):
+    """A bundle whose contract was derived from a SONIC release's config and models."""
+
     data: dict[str, Any]  # the contract, as `policy.yaml` would hold it
     warnings: list[str]
 
     @property
     def origin(self) -> str:
         return str(self.folder / CONFIG)
+
+
+def read_release(folder: Path) -> Release | None:
+    """For `Policy.load`: the release with its warnings logged, or None if the folder is none."""
+    release = open_release(folder) if is_release(folder) else None
+    for warning in release.warnings if release else ():
+        log.warning("%s", warning)
+    return release
 
 
 def open_release(folder: Path) -> Release:

@@ -22,7 +22,7 @@ RANGE_MARGIN = 0.5  # rad; a retargeted motion passes a limit by a little, a wro
 
 @dataclass
 class Clip:
-    """Arrays of T frames, in the world frame, with quaternions as (x, y, z, w)."""
+    """A motion as its file gives it: arrays of T frames, in the world frame, with quaternions as (x, y, z, w)."""
 
     origin: str
     rate: float
@@ -96,67 +96,67 @@ class ClipLayout:
             rows[:, columns] = quaternions.slerp(first, second, np.expand_dims(share, -1)).reshape(len(a), -1)
         return rows
 
-    def table(self, motion: Clip) -> Array:
+    def table(self, clip: Clip) -> Array:
         """Checked, in the bundle's joint order and at its rate."""
-        names = [self._spellings.get(name, name) for name in motion.joints]
+        names = [self._spellings.get(name, name) for name in clip.joints]
         if missing := [name for name in self.joints if name not in names]:
             raise InputError(
-                f"{motion.origin}: it lacks the joints {', '.join(missing)}. Use a clip of this robot."
+                f"{clip.origin}: it lacks the joints {', '.join(missing)}. Use a clip of this robot."
             )
         order = [names.index(name) for name in self.joints]
-        position = motion.joint_pos[:, order]
-        self._check_ranges(motion, position)
-        base = unit(motion.base_quat, motion.origin)
+        position = clip.joint_pos[:, order]
+        self._check_ranges(clip, position)
+        base = unit(clip.base_quat, clip.origin)
         table, columns = np.repeat(self.standing, len(position), axis=0), self.columns
         table[:, columns["joint_pos"]] = position
-        if motion.joint_vel is not None:
-            table[:, columns["joint_vel"]] = motion.joint_vel[:, order]
+        if clip.joint_vel is not None:
+            table[:, columns["joint_vel"]] = clip.joint_vel[:, order]
         elif len(position) > 1:
-            table[:, columns["joint_vel"]] = np.gradient(position, axis=0) * motion.rate
+            table[:, columns["joint_vel"]] = np.gradient(position, axis=0) * clip.rate
         table[:, columns["anchor"]] = self.anchor(base, position)
-        if motion.base_pos is not None:
-            table[:, columns["height"]] = motion.base_pos[:, 2:]
-            self._add_points(table, motion, motion.base_pos, quaternions.conjugate(base))
-        if motion.smpl is not None:
-            table = np.hstack([table, motion.smpl])
-        return self._resample(table, motion)
+        if clip.base_pos is not None:
+            table[:, columns["height"]] = clip.base_pos[:, 2:]
+            self._add_points(table, clip, clip.base_pos, quaternions.conjugate(base))
+        if clip.smpl is not None:
+            table = np.hstack([table, clip.smpl])
+        return self._resample(table, clip)
 
-    def _add_points(self, table: Array, motion: Clip, base_pos: Array, to_base: Array) -> None:
+    def _add_points(self, table: Array, clip: Clip, base_pos: Array, to_base: Array) -> None:
         points = self.spec.points
-        if not points or any(point.joint not in motion.links for point in points):
+        if not points or any(point.joint not in clip.links for point in points):
             return
-        if not any(motion.links[point.joint][0].any() for point in points):
+        if not any(clip.links[point.joint][0].any() for point in points):
             return  # positions that were left at zero
         positions, rotations = [], []
         for point in points:
-            position, rotation = motion.links[point.joint]
-            rotation = unit(rotation, motion.origin)
+            position, rotation = clip.links[point.joint]
+            rotation = unit(rotation, clip.origin)
             in_world = position + quaternions.rotate(rotation, point.offset)
             positions.append(quaternions.rotate(to_base, in_world - base_pos))
             rotations.append(quaternions.multiply(to_base, rotation))
         table[:, self.columns["points"]] = np.hstack(positions)
         table[:, self.columns["point_rotations"]] = np.hstack(rotations)
 
-    def _check_ranges(self, motion: Clip, position: Array) -> None:
+    def _check_ranges(self, clip: Clip, position: Array) -> None:
         excess = np.maximum(self._ranges[:, 0] - position, position - self._ranges[:, 1])
         frame, joint = np.unravel_index(np.argmax(excess), excess.shape)
         if excess[frame, joint] > RANGE_MARGIN:
             problem = (
-                f"{motion.origin}: frame {frame}: {self.joints[joint]} is {position[frame, joint]:.3g}, far outside "
+                f"{clip.origin}: frame {frame}: {self.joints[joint]} is {position[frame, joint]:.3g}, far outside "
                 f"its range {self._ranges[joint].tolist()}. Check the joint order, and that angles are in radians."
             )
-            if not motion.order_is_known:
+            if not clip.order_is_known:
                 raise InputError(problem)
             log.warning("%s", problem)
 
-    def _resample(self, table: Array, motion: Clip) -> Array:
-        stride = motion.rate / self.rate
+    def _resample(self, table: Array, clip: Clip) -> Array:
+        stride = clip.rate / self.rate
         if abs(stride - 1.0) < 1e-6:
             return table
         count = int((len(table) - 1) / stride + 1e-6) + 1
         if count > MAX_FRAMES:
             raise InputError(
-                f"{motion.origin}: {count} control periods is past the limit of {MAX_FRAMES}. Cut it."
+                f"{clip.origin}: {count} control periods is past the limit of {MAX_FRAMES}. Cut it."
             )
         times = np.arange(count) * stride
         before = np.minimum(times.astype(int), len(table) - 1)

@@ -23,9 +23,9 @@ SONIC_RATE = 50.0  # no file states it
 SONIC_FILE = "joint_pos.csv"
 
 
-def read_sonic_folder(folder: Path, clip: ClipFile, contract: Contract) -> Clip:
+def read_sonic_folder(folder: Path, entry: ClipFile, contract: Contract) -> Clip:
     isaac_order = load_preset(contract.robot).isaaclab_order if contract.robot in preset_names() else None
-    joints = clip.joints or isaac_order or list(contract.joints)
+    joints = entry.joints or isaac_order or list(contract.joints)
     widths = {"joint_pos": len(joints), "joint_vel": len(joints), "body_quat": None}
     optional = {"body_pos": None, "smpl_joint": SMPL_SIZE}
     widths |= {name: width for name, width in optional.items() if (folder / f"{name}.csv").exists()}
@@ -49,17 +49,17 @@ def read_sonic_folder(folder: Path, clip: ClipFile, contract: Contract) -> Clip:
                     f"{folder / name}.csv: {tables[name].shape[1]} columns. Give {size} for each body."
                 )
             tables[name] = tables[name].reshape(frames, -1, size)
-    motion = Clip(
+    clip = Clip(
         str(folder),
-        clip.rate or SONIC_RATE,
+        entry.rate or SONIC_RATE,
         joints,
         tables["joint_pos"],
         tables["joint_vel"],
         tables["body_quat"][:, 0, FROM_WXYZ],
         smpl=tables.get("smpl_joint"),
     )
-    _add_bodies(motion, tables.get("body_pos"), tables["body_quat"], _body_indices(folder / "metadata.txt"))
-    return motion
+    _add_bodies(clip, tables.get("body_pos"), tables["body_quat"], _body_indices(folder / "metadata.txt"))
+    return clip
 
 
 def _body_indices(path: Path) -> list[int] | None:
@@ -69,19 +69,19 @@ def _body_indices(path: Path) -> list[int] | None:
     return [int(index) for index in re.findall(r"\d+", found[1])] if found else None
 
 
-def read_archive(path: Path, clip: ClipFile, contract: Contract) -> Clip:
+def read_archive(path: Path, entry: ClipFile, contract: Contract) -> Clip:
     arrays = read_npz(path, MAX_BYTES)
-    rate = clip.rate
+    rate = entry.rate
     if rate is None:
         fps = arrays.get("fps", np.empty(0))
         if fps.size != 1 or fps.dtype.kind not in "fiu" or not 0 < fps.item() <= 10_000:
             raise InputError(f"{path}: fps: it gives no frame rate. Add `fps`, or state the clip's `rate`.")
         rate = float(fps.item())
     names = arrays["joint_names"].astype(str).ravel().tolist() if "joint_names" in arrays else None
-    return motion_from_arrays(str(path), arrays, rate, clip.joints or names, contract)
+    return clip_from_arrays(str(path), arrays, rate, entry.joints or names, contract)
 
 
-def motion_from_arrays(
+def clip_from_arrays(
     origin: str, arrays: Mapping[str, NDArray[Any]], rate: float, joints: list[str] | None, contract: Contract
 ) -> Clip:
     """From arrays with BeyondMimic's names. Quaternions are (w, x, y, z), and body 0 is the base."""
@@ -109,38 +109,38 @@ def motion_from_arrays(
 
     position, rotations = take("joint_pos", len(names)), take("body_quat_w", None, 4)
     velocity = take("joint_vel", len(names)) if "joint_vel" in arrays else None
-    motion = Clip(
+    clip = Clip(
         origin, rate, names, position, velocity, rotations[:, 0, FROM_WXYZ], order_is_known=bool(joints)
     )
     indices = arrays["_body_indexes"].ravel().tolist() if "_body_indexes" in arrays else None
-    _add_bodies(motion, take("body_pos_w", None, 3) if "body_pos_w" in arrays else None, rotations, indices)
-    return motion
+    _add_bodies(clip, take("body_pos_w", None, 3) if "body_pos_w" in arrays else None, rotations, indices)
+    return clip
 
 
-def _add_bodies(motion: Clip, positions: Array | None, wxyz: Array, indices: Sequence[int] | None) -> None:
+def _add_bodies(clip: Clip, positions: Array | None, wxyz: Array, indices: Sequence[int] | None) -> None:
     """Body 0 is the base, and body i + 1 is the link of joint i. `indices` says which of them the clip holds."""
     if indices and indices[0] != 0:
         raise InputError(
-            f"{motion.origin}: its first body is number {indices[0]}, not the base. Put body 0 first."
+            f"{clip.origin}: its first body is number {indices[0]}, not the base. Put body 0 first."
         )
     if positions is None:
         return
-    motion.base_pos = positions[:, 0]
-    indices = indices or range(len(motion.joints) + 1)
+    clip.base_pos = positions[:, 0]
+    indices = indices or range(len(clip.joints) + 1)
     if len(indices) == positions.shape[1] == wxyz.shape[1]:
-        links = dict(enumerate(motion.joints, 1))
+        links = dict(enumerate(clip.joints, 1))
         for column, body in enumerate(indices):
             if body in links:
-                motion.links[links[body]] = positions[:, column], wxyz[:, column, FROM_WXYZ]
+                clip.links[links[body]] = positions[:, column], wxyz[:, column, FROM_WXYZ]
 
 
-def read_poses(path: Path, clip: ClipFile, contract: Contract) -> Clip:
+def read_poses(path: Path, entry: ClipFile, contract: Contract) -> Clip:
     """A row is the base's x, y, z, its quaternion with w last, then the joints."""
-    if clip.rate is None:
+    if entry.rate is None:
         raise InputError(
             f"{path}: the file has no frame rate. List the clip as {{file: {path.name}, rate: HZ}}."
         )
-    joints = clip.joints
+    joints = entry.joints
     if joints is None:
         if contract.robot not in preset_names():
             raise InputError(f"{path}: nothing says which joint each column is. Give the clip's `joints`.")
@@ -149,11 +149,11 @@ def read_poses(path: Path, clip: ClipFile, contract: Contract) -> Clip:
     rows = read_numbers(path, 7 + len(joints))
     return Clip(
         str(path),
-        clip.rate,
+        entry.rate,
         joints,
         rows[:, 7:],
         None,
         rows[:, 3:7],
         rows[:, :3],
-        order_is_known=bool(clip.joints),
+        order_is_known=bool(entry.joints),
     )

@@ -12,6 +12,7 @@ from policy_runner.core.state import Array
 from policy_runner.policy.inference.binding import Tensors
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime
+from policy_runner.policy.observation.reference_player import ReferencePlayer
 from policy_runner.tracking import clip_files
 from policy_runner.tracking.clip import MAX_FRAMES, Clip, ClipLayout
 from policy_runner.tracking.player import ClipPlayer
@@ -23,12 +24,9 @@ _CLIP_OUTPUTS = ("joint_pos", "joint_vel", "body_pos_w", "body_quat_w")
 _STILL_FRAMES = 1000  # this many exact copies of the last frame are past the end, not a pause
 
 
-def load_player(bundle: Bundle) -> ClipPlayer | None:
-    spec = bundle.contract.reference
-    if spec is None:
-        return None
+def load_player(bundle: Bundle) -> ReferencePlayer:
     layout, clips = ClipLayout(bundle), {}
-    for name, entry in spec.clips.items():
+    for name, entry in layout.spec.clips.items():
         clip = ClipFile(entry) if isinstance(entry, str) else entry
         if Path(clip.file).is_absolute() or ".." in Path(clip.file).parts:
             raise bundle.error(f"reference.clips.{name}", f"'{clip.file}' is outside the bundle. Copy it in.")
@@ -69,7 +67,7 @@ def read_model_clip(path: Path, clip: ClipFile, contract: Contract) -> Clip:
     model = OnnxModel(path, Runtime())
     names = model.session.get_modelmeta().custom_metadata_map.get("joint_names")
     joints = clip.joints or (names.split(",") if names else None)
-    return clip_files.motion_from_arrays(
+    return clip_files.clip_from_arrays(
         str(path), model_frames(model), clip.rate or contract.rate, joints, contract
     )
 

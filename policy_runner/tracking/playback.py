@@ -23,7 +23,7 @@ class _Choice(msgspec.Struct):
     table: Array | None = None  # of a clip that came with its request
 
 
-class Position(msgspec.Struct):
+class _Position(msgspec.Struct):
     """Values are replaced, never changed in place."""
 
     clip: str = ""  # "" while standing or streaming
@@ -39,7 +39,7 @@ class Position(msgspec.Struct):
 
 
 class Playback:
-    """Requests, by `kind`. For the first four, `value` 1 means now, even in mid-clip.
+    """Chooses the clip or stream, and its frame. For the first four requests, `value` 1 means even in mid-clip.
 
     play, select   the clip named `text`, or given as the table `data`; by default, the selected one
     pause
@@ -71,7 +71,7 @@ class Playback:
 
     def reset(self) -> None:
         autoplay = self.spec.autoplay
-        self.now = Position(
+        self.now = _Position(
             queued=len(self.clips) == 1 and not self.spec.standing if autoplay is None else autoplay
         )
         self.stream: Stream | None = None
@@ -289,6 +289,6 @@ class Playback:
         }
 
     def restore_state(self, state: Snapshot) -> None:
-        self._choice, self.now = _Choice(**state["choice"]), Position(**state["position"])
+        self._choice, self.now = _Choice(**state["choice"]), _Position(**state["position"])
         self.stream = Stream(**state["stream"]) if state["stream"] else None
         self.warnings = list(state["warnings"])

@@ -1,10 +1,11 @@
 """This tick's reference: the frames ahead, turned to the robot's heading, and blended after a change."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from policy_runner.core import rotations
 from policy_runner.core.errors import InputError
@@ -13,6 +14,7 @@ from policy_runner.core.state import Array, Event, Snapshot
 from policy_runner.policy.observation.signals import Signals
 from policy_runner.tracking.clip import ClipLayout
 from policy_runner.tracking.playback import Playback
+from policy_runner.tracking.stream import STREAMS, stream_event
 
 
 class _Shown(msgspec.Struct):
@@ -29,7 +31,9 @@ class _Shown(msgspec.Struct):
 
 
 class ClipPlayer:
-    """Terms read `window`, `anchor`, `mode`, `frame` and `token`, after saying so with `register`."""
+    """The ReferencePlayer of clips and streams. Terms `register`, then read `window`, `anchor`, `mode` and so on."""
+
+    streams: Sequence[str] = STREAMS
 
     def __init__(self, layout: ClipLayout, clips: Mapping[str, Array]) -> None:
         self.layout = layout
@@ -149,6 +153,9 @@ class ClipPlayer:
 
     def request(self, event: Event) -> str:
         return self.playback.request(event)
+
+    def take_stream(self, name: str, values: ArrayLike) -> None:
+        self.request(stream_event(name, values))
 
     def take_warnings(self) -> list[str]:
         warnings, self.playback.warnings = self.playback.warnings, []

@@ -16,6 +16,8 @@ _LARGEST = 1e3
 
 
 class Stream(msgspec.Struct, frozen=True):
+    """The rows of a live reference that are still to be played."""
+
     kind: str  # one of FRAME_KINDS, or "token"
     rows: Array  # from this tick's on
     covered: int  # ticks that the last message is still good for; below zero, ticks of silence

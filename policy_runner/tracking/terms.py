@@ -1,5 +1,6 @@
 """The terms that read the reference motion."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -17,11 +18,11 @@ from policy_runner.tracking.quaternions import TO_WXYZ
 
 
 def _player(setup: TermSetup) -> ClipPlayer:
-    if not isinstance(setup.signals.reference, ClipPlayer):
+    if not isinstance(setup.reference, ClipPlayer):
         raise setup.error(
             f"the term '{setup.spec.term}' reads a reference motion. Add a `reference` section."
         )
-    return setup.signals.reference
+    return setup.reference
 
 
 class _Ahead(Record, frozen=True):
@@ -31,33 +32,28 @@ class _Ahead(Record, frozen=True):
 
 
 class _FramesAhead(ObservationTerm):
-    """Columns of the reference, frame by frame."""
+    """One group of the reference's columns, frame by frame."""
 
-    Params = _Ahead
-    column: str
-
-    def __init__(self, setup: TermSetup) -> None:
+    def __init__(
+        self, setup: TermSetup, column: str, per_joint: bool = False, kind: type[_Ahead] = _Ahead
+    ) -> None:
         self._player = player = _player(setup)
-        self._params = params = setup.params(self.Params)
+        self.per_joint, params = per_joint, setup.params(kind)
         known = player.layout.spec.modes
         for mode in params.modes or ():
             if mode not in known:
                 raise setup.error(f"'{mode}' is not in `reference.modes`. {suggest(mode, known)}")
         self._modes = set(player.playback.modes if params.modes is None else params.modes)
         rows = np.arange(params.frames) * params.stride
-        player.register(self.column, int(rows[-1]), self._modes)
-        columns = np.arange(player.layout.width)[player.layout.columns[self.column]]
+        player.register(column, int(rows[-1]), self._modes)
+        columns = np.arange(player.layout.width)[player.layout.columns[column]]
         if not len(columns):
             raise setup.error("there is no point to observe. List them under `reference.points`.")
-        self._slots = (rows[:, None] * player.layout.width + self._pick(setup, columns)).ravel()
-        self.size = self._size(params.frames)
+        if per_joint:
+            columns = columns[setup.joint_indices()]
+        self._slots = (rows[:, None] * player.layout.width + columns).ravel()
+        self.size = len(self._slots)
         self._zeros = np.zeros(self.size)
-
-    def _pick(self, setup: TermSetup, columns: Array) -> Array:
-        return columns[setup.joint_indices()] if self.per_joint else columns
-
-    def _size(self, frames: int) -> int:
-        return len(self._slots)
 
     def _convert(self, values: Array) -> ArrayLike:
         return values
@@ -68,35 +64,19 @@ class _FramesAhead(ObservationTerm):
         return self._convert(self._player.window.take(self._slots))
 
 
-class JointPositions(_FramesAhead):
-    column = "joint_pos"
-    per_joint = True
-
-
-class JointVelocities(_FramesAhead):
-    column = "joint_vel"
-    per_joint = True
-
-
-class Height(_FramesAhead):
-    column = "height"
-
-
-class Points(_FramesAhead):
-    column = "points"
+joint_positions = partial(_FramesAhead, column="joint_pos", per_joint=True)
+joint_velocities = partial(_FramesAhead, column="joint_vel", per_joint=True)
+height = partial(_FramesAhead, column="height")
+points = partial(_FramesAhead, column="points")
+smpl_points = partial(_FramesAhead, column="smpl")
 
 
 class PointRotations(_FramesAhead):
-    """As (w, x, y, z)."""
+    """The orientation of each of `reference.points` in the base frame, as (w, x, y, z)."""
 
-    column = "point_rotations"
-
-    def _pick(self, setup: TermSetup, columns: Array) -> Array:
-        return columns.reshape(-1, 4)[:, TO_WXYZ].ravel()
-
-
-class SmplPoints(_FramesAhead):
-    column = "smpl"
+    def __init__(self, setup: TermSetup) -> None:
+        super().__init__(setup, "point_rotations")
+        self._slots = self._slots.reshape(-1, 4)[:, TO_WXYZ].ravel()
 
 
 class _Relative(_Ahead, frozen=True):
@@ -106,17 +86,17 @@ class _Relative(_Ahead, frozen=True):
 class Orientation(_FramesAhead):
     """The reference's anchor seen from the robot's: the first two columns of that matrix, row by row."""
 
-    Params = _Relative
-    column = "anchor"
     needs = ("orientation",)
-    _params: _Relative
 
-    def _size(self, frames: int) -> int:
-        return 6 * frames
+    def __init__(self, setup: TermSetup) -> None:
+        super().__init__(setup, "anchor", kind=_Relative)
+        params = setup.params(_Relative)
+        self._heading_only, self.size = params.heading_only, 6 * params.frames
+        self._zeros = np.zeros(self.size)
 
     def _convert(self, values: Array) -> ArrayLike:
         robot = self._player.anchor
-        if self._params.heading_only:
+        if self._heading_only:
             robot = rotations.from_euler(0.0, 0.0, rotations.to_euler(robot)[2])
         inverse, matrices = rotations.conjugate(robot), []
         for x, y, z, w in values.reshape(-1, 4).tolist():
@@ -129,23 +109,26 @@ class Orientation(_FramesAhead):
         return matrices
 
 
-class EncoderModeTerm(ObservationTerm):
+class ModeNumber(ObservationTerm):
     """The mode's number, then zeros. It is not one-hot."""
 
-    class Params(Record, frozen=True):
+    class _ModeParams(Record, frozen=True):
         size: Annotated[int, doc("values", ge=1, le=100)] = 1
 
     def __init__(self, setup: TermSetup) -> None:
         self._player = _player(setup)
-        self.size = setup.params(self.Params).size
-        self.numbers = self._player.layout.spec.modes or {"": 0}
-        self._values = {mode: np.eye(self.size)[0] * number for mode, number in self.numbers.items()}
+        self.size = setup.params(self._ModeParams).size
+        numbers = self._player.layout.spec.modes or {"": 0}
+        self.branch_values = list(numbers.values())
+        self._values = {mode: np.eye(self.size)[0] * number for mode, number in numbers.items()}
 
     def compute(self, signals: Signals) -> ArrayLike:
         return self._values[self._player.mode]
 
 
 class FrameNumber(ObservationTerm):
+    """The number of this tick's frame in the clip, from 0."""
+
     size = 1
 
     def __init__(self, setup: TermSetup) -> None:

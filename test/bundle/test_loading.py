@@ -83,7 +83,7 @@ def test_unusable_model_files_get_one_line_saying_what_to_do(tmp_path):
     model, intact = onnx.load(path), path.read_bytes()
     model.ir_version = 99
     onnx.save(model, path)
-    assert "IR version 99 is too new" in refusal(tmp_path)
+    assert "IR version 99 or its opset is too new, update onnxruntime" in refusal(tmp_path)
 
     model.ir_version = 8
     onnx.save(model, path, save_as_external_data=True, location="policy.onnx.data", size_threshold=100)

@@ -129,7 +129,7 @@ def test_a_sonic_release_replays_mid_clip(tmp_path):
         lively_frames(50, {0: ["start"], 15: ["play"]}, **robot),
         skip=25,
     )
-    assert ticks[-1].mode == "run" and supervisor.policy.signals.reference.mid_clip
+    assert ticks[-1].mode == "run" and supervisor.policy.reference.mid_clip
     assert_replays(release, tmp_path / "bag", tolerance=0)
 
 

@@ -154,7 +154,7 @@ def run_rows(model, rows):
 
 
 def test_only_the_active_branch_runs_and_its_tokens_are_identical(release):
-    encoder, rows = Policy.load(release)._policy.models[0].onnx, sonic.encoder_rows(90)
+    encoder, rows = Policy.load(release)._loaded.models[0].onnx, sonic.encoder_rows(90)
     tokens = sonic.run_plain(release / "model_encoder.onnx", rows)
     assert np.array_equal(run_rows(encoder, rows), tokens)
     rows[0, 1000] = np.nan  # in a block of another mode: the whole graph would spread it

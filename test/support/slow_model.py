@@ -3,7 +3,8 @@
 import numpy as np
 from onnx.helper import make_node
 
-from policy_runner.policy.loading import load_policy, time_inference
+from policy_runner.policy.loading import load_policy
+from policy_runner.policy.timing import time_policy
 from support import bundles
 
 
@@ -35,5 +36,5 @@ def write_slow_arm(folder, rows, rate=50, chunk=None, periods=3):
         )
 
     save(200)
-    save(round(200 * periods / rate / min(time_inference(load_policy(folder, 1), 0.05))))
+    save(round(200 * periods / rate / min(time_policy(load_policy(folder, 1), 0.05, models_only=True))))
     return folder

@@ -65,8 +65,8 @@ class Watched:
 
     def __init__(self, folder):
         self.policy = Policy.load(folder)
-        self.loaded = self.policy._policy
-        self.reference = self.loaded.signals.reference
+        self.loaded = self.policy._loaded
+        self.reference = self.loaded.reference
         self.request = self.policy.request
         self.default = np.array([joint.default for joint in self.loaded.bundle.contract.joints.values()])
 

@@ -37,7 +37,7 @@ TO_HARDWARE = [POLICY_ORDER.index(name) for name in HARDWARE_ORDER]
 def load(tmp_path_factory):
     """A clip's table for SONIC: 29 positions, 29 velocities, the quaternion, the height, then the points."""
     policy = load_policy(sonic.write_release(tmp_path_factory.mktemp("release")))
-    contract, layout = policy.bundle.contract, policy.signals.reference.layout
+    contract, layout = policy.bundle.contract, policy.reference.layout
     return lambda path, **options: load_clip(path, ClipFile(path.name, **options), contract, layout)
 
 

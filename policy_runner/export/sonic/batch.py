@@ -4,7 +4,7 @@ The encoder's one-hot of the mode holds one row, so freeing the batch axis alone
 tokens of all modes present. Here each mode's branch is cut out, and each row picks its own result.
 """
 
-from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ from policy_runner.export.onnx_file import free_batch
 from policy_runner.policy.inference.branches import (
     Shapes,
     constant_node,
-    copy_of,
     drop_unused,
+    graph_constants,
     idle_layers,
     refill,
     replace_outputs,
@@ -104,15 +104,15 @@ def _select_by_row(model: onnx.ModelProto, source: OnnxModel, selector: Selector
 
 def _one_hots(model: onnx.ModelProto, source: OnnxModel, selector: Selector) -> dict[float, dict[str, Any]]:
     """For each mode, constants in place of the nodes that scatter it."""
-    probe = copy_of(model)
+    probe = deepcopy(model)
     names = [node.output[0] for node in probe.graph.node if node.op_type in _ONE_HOTS]
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     session = open_session(source.path, Runtime(), probe.SerializeToString())
-    feed = {name: np.zeros_like(array) for name, array in source.inputs.items()}
+    inputs = {name: np.zeros_like(array) for name, array in source.inputs.items()}
     constants = {}
     for value in selector.values:
-        selector.write(feed, value)
-        values = session.run(None, feed)[len(model.graph.output) :]
+        selector.write(inputs, value)
+        values = session.run(None, inputs)[len(model.graph.output) :]
         constants[value] = {name: [constant_node(name, v)] for name, v in zip(names, values, strict=True)}
     return constants
 
@@ -131,14 +131,7 @@ def _zero_rows(name: str, shapes: Shapes) -> list[onnx.NodeProto]:
 
 def _free_reshapes(graph: onnx.GraphProto) -> None:
     """A constant shape that begins with 1 means the batch."""
-    constants: Mapping[str, onnx.TensorProto] = {
-        **{tensor.name: tensor for tensor in graph.initializer},
-        **{
-            n.output[0]: n.attribute[0].t
-            for n in graph.node
-            if n.op_type == "Constant" and n.attribute[0].name == "value"
-        },
-    }
+    constants = graph_constants(graph)
     nodes = []
     for node in graph.node:
         if node.op_type == "Reshape" and node.input[1] in constants:

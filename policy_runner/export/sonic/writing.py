@@ -36,6 +36,8 @@ _LARGEST_RELATIVE_ERROR = 0.1
 
 @dataclass
 class Written:
+    """What an export found, for its report."""
+
     architecture: list[str] = field(default_factory=list)
     max_error: float = 0.0
     notes: list[str] = field(default_factory=list)
@@ -44,8 +46,8 @@ class Written:
 def write_bundle(source: Path, folder: Path, options: ContractOptions, int8: bool) -> Written:
     release = open_release(source)
     policy = LoadedPolicy(release, Runtime())
-    written = Written([_describe(stage.onnx) for stage in policy.models], notes=list(release.warnings))
-    tests = {stage.file: record_selftest(stage.onnx, stage.onnx) for stage in policy.models}
+    written = Written([_describe(each.onnx) for each in policy.models], notes=list(release.warnings))
+    tests = {each.file: record_selftest(each.onnx, each.onnx) for each in policy.models}
     for file in tests:
         if int8 and file == DECODER:
             write_int8(source / file, folder / file)
@@ -70,10 +72,10 @@ def write_bundle(source: Path, folder: Path, options: ContractOptions, int8: boo
     header = [f"Written by policy-export from {source.resolve().name} (SONIC release).", *release.warnings]
     (folder / CONTRACT_FILE).write_text(contract_text(data, header), encoding="utf-8")
     save_selftests(folder, tests)
-    for stage in load_policy(folder).models:
-        for name, got in record_selftest(stage.onnx, stage.onnx).outputs.items():
+    for each in load_policy(folder).models:
+        for name, got in record_selftest(each.onnx, each.onnx).outputs.items():
             written.max_error = max(
-                written.max_error, float(np.abs(got - tests[stage.file].outputs[name]).max())
+                written.max_error, float(np.abs(got - tests[each.file].outputs[name]).max())
             )
     return written
 

@@ -5,6 +5,7 @@ are replaced with zeros, and whatever fed only them is dropped.
 """
 
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def cut_branches(path: Path, inputs: Tensors, selector: Selector) -> dict[float,
     branches = {}
     for value, idle in idle_layers(model, path, inputs, selector).items():
         if idle:
-            branch = copy_of(model)
+            branch = deepcopy(model)
             zeros = {name: [constant_node(name, np.zeros(shape, np.float32))] for name, shape in idle.items()}
             replace_outputs(branch.graph, zeros)
             drop_unused(branch.graph)
@@ -43,21 +44,21 @@ def idle_layers(
     results = [output.name for output in model.graph.output]
     disturbed, layers = _with_noise_inputs(model)
     session = open_session(path, Runtime(), disturbed.SerializeToString())
-    feed = {name: array.copy() for name, array in inputs.items()}
+    trial = {name: array.copy() for name, array in inputs.items()}
     quiet = {f"{name}/noise": np.zeros(1, np.float32) for name in layers}
     random = np.random.default_rng(0)
     idle = {}
     for value in selector.values:
         shapes: Shapes | None = None
         for size in _NOISE:
-            randomize(feed, random)
-            selector.write(feed, value)
-            outputs = session.run([*results, *layers], feed | quiet)
+            randomize(trial, random)
+            selector.write(trial, value)
+            outputs = session.run([*results, *layers], trial | quiet)
             if shapes is None:
                 shapes = {name: out.shape for name, out in zip(layers, outputs[len(results) :], strict=True)}
             for name, shape in list(shapes.items()):
                 noise = {f"{name}/noise": random.normal(0, size, shape).astype(np.float32)}
-                if not all(map(np.array_equal, session.run(results, feed | quiet | noise), outputs)):
+                if not all(map(np.array_equal, session.run(results, trial | quiet | noise), outputs)):
                     del shapes[name]
         idle[value] = shapes or {}
     return idle
@@ -65,7 +66,7 @@ def idle_layers(
 
 def _with_noise_inputs(model: onnx.ModelProto) -> tuple[onnx.ModelProto, list[str]]:
     """A copy in which `LAYER/noise` is added to each layer's output, which is also an output of the graph."""
-    model = copy_of(model)
+    model = deepcopy(model)
     graph, layers, nodes = model.graph, [], []
     outputs = {output.name for output in graph.output}
     for node in graph.node:
@@ -81,14 +82,14 @@ def _with_noise_inputs(model: onnx.ModelProto) -> tuple[onnx.ModelProto, list[st
     return model, layers
 
 
-def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    return copy
-
-
 def constant_node(name: str, value: Any) -> onnx.NodeProto:
     return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.asarray(value)))
+
+
+def graph_constants(graph: onnx.GraphProto) -> dict[str, TensorProto]:
+    nodes = [node for node in graph.node if node.op_type == "Constant" and node.attribute[0].name == "value"]
+    weights = {each.name: each for each in graph.initializer if each.data_location != each.EXTERNAL}
+    return weights | {node.output[0]: node.attribute[0].t for node in nodes}
 
 
 def replace_outputs(graph: onnx.GraphProto, makers: Mapping[str, list[onnx.NodeProto]]) -> None:

@@ -1,7 +1,8 @@
 """Loading the CUDA libraries that pip installed, so that onnxruntime finds them without LD_LIBRARY_PATH.
 
 Only the exact versions that the provider was linked against are loaded, and their symbols stay local. A torch
-built for another CUDA so keeps its own.
+built for another CUDA so keeps its own. `onnxruntime.preload_dlls` cannot stand in: it came with 1.21, looks only
+beside onnxruntime, loads no TensorRT, checks no driver, and prints what is missing instead of returning it.
 """
 
 import ctypes

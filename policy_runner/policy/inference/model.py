@@ -31,7 +31,7 @@ _SEQUENCE_LENGTHS = "seq_lens"
 
 
 class OnnxModel:
-    """Write `inputs` in place, `run`, read `outputs`, then `commit` to feed the recurrent state back.
+    """A session and its buffers. Write `inputs` in place, `run`, read `outputs`, then `commit` the recurrent state.
 
     `widths` gives the values in each observed input, for sizing an axis that the graph leaves open; other
     open axes get 1. `state` pairs inputs with outputs where their names follow no convention.

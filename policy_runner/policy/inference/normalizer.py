@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from policy_runner.policy.inference.branches import graph_constants
+
 _PASS_THROUGH = ("Identity", "Cast", "Reshape", "Flatten")
 
 
@@ -20,8 +22,7 @@ class Normalizer:
 
 def read_normalizer(graph: onnx.GraphProto, tensor: str, size: int) -> Normalizer | None:
     """Where a constant is subtracted from the input `tensor`, and another divides or scales it."""
-    constants = {each.name: each for each in graph.initializer if each.data_location != each.EXTERNAL}
-    constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    constants = graph_constants(graph)
 
     def follow(name: str, operator: str) -> tuple[str, NDArray[np.float32]] | None:
         for node in graph.node:

@@ -1,7 +1,6 @@
 """Opening a model in onnxruntime, tuned for one small call each control period."""
 
 import logging
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Runtime:
+    """How onnxruntime is to run a model."""
+
     threads: int = 1
     provider: str = "cpu"
     allow_fallback: bool = False  # take a slower provider where the one asked for does not start
@@ -48,7 +49,7 @@ def open_session(path: Path, runtime: Runtime, content: bytes | None = None) -> 
         try:  # also before a refusal: a broken model is not the GPU's fault
             session = _create(ort, model, runtime, [providers.CPU])
         except Exception as error:
-            raise InputError(f"{path}: {_explain(path, one_line(error), ort.__version__)}") from None
+            raise InputError(f"{path}: {_explain(ort, path, error)}") from None
         if "cpu" not in choices:
             raise InstallError(f"{refusals[0]} Or choose the provider `cpu` or `auto`, or allow a fallback.")
     if refusals:
@@ -90,27 +91,18 @@ def _create(ort: Any, model: Path | bytes, runtime: Runtime, provider_list: list
     return session
 
 
-def _explain(path: Path, message: str, version: str) -> str:
-    if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", message):
-        return (
-            f"IR version {found[1]} is too new for onnxruntime {version}, which reads up to {found[2]}. "
-            "Update onnxruntime, or export the model again with an older opset."
-        )
-    if re.search(r"[Oo]pset \d+ is under development|official support for domain", message):
-        return f"its opset is too new for onnxruntime {version}. Update that, or export with an older opset."
-    if missing := _missing_weight_files(path):
-        return f"its weights are in {', '.join(missing)}, which is missing. Copy that file next to the model."
-    if "INVALID_PROTOBUF" in message:
-        return "not an ONNX model, or cut short. Copy it again; for a checkpoint, run policy-export on it."
-    return f"onnxruntime {version} cannot load it ({message}). Export the model again."
-
-
-def _missing_weight_files(path: Path) -> list[str]:
+def _explain(ort: Any, path: Path, error: Exception) -> str:
     import onnx  # tens of megabytes that a healthy node does without
 
     try:
-        tensors = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
-    except Exception:
-        return []
-    names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
-    return sorted(name for name in names if not (path.parent / name).is_file())
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except Exception:  # protobuf's error class differs between its implementations
+        return "not an ONNX model, or cut short. Copy it again; for a checkpoint, run policy-export on it."
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    files = {entry.value for entry in entries if entry.key == "location"}
+    if missing := sorted(name for name in files if not (path.parent / name).is_file()):
+        return f"its weights are in {', '.join(missing)}, which is missing. Copy that file next to the model."
+    return (
+        f"onnxruntime {ort.__version__} cannot load it ({one_line(error)}). If its IR version {model.ir_version} "
+        "or its opset is too new, update onnxruntime or export with an older opset. Otherwise, export it again."
+    )

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Selector:
+    """The slot of a model's input that picks a branch, and the values that it can hold."""
+
     input: str
     slot: int  # in the flattened input
     values: Sequence[float]

@@ -2,8 +2,6 @@
 
 import os
 import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 # Below this a model runs in well under a millisecond, and waking a second thread costs more than it saves.
@@ -47,17 +45,6 @@ def default_threads(model_bytes: int) -> int:
 def candidate_threads() -> list[int]:
     most = min(usable_cpus(), _MOST_THREADS)
     return sorted({count for count in (1, 2, 4, most) if count <= most})
-
-
-def time_at_cadence(work: Callable[[], object], period: float, ticks: int) -> list[float]:
-    """Seconds that each call took, at one call a period: caches go cold in between, as on the robot."""
-    durations = []
-    for _ in range(ticks):
-        start = time.perf_counter()
-        work()
-        durations.append(time.perf_counter() - start)
-        time.sleep(max(0.0, period - durations[-1]))
-    return durations
 
 
 def fastest(timings: dict[int, list[float]]) -> int:

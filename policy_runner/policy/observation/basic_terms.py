@@ -51,6 +51,8 @@ def extra_input(setup: TermSetup) -> SignalTerm:
 
 
 class ModelOutput(ObservationTerm):
+    """An output of an earlier model of the bundle, flattened."""
+
     def __init__(self, setup: TermSetup) -> None:
         name, outputs = setup.params(_Named).name, setup.signals.model_outputs
         if name not in outputs:
@@ -63,13 +65,15 @@ class ModelOutput(ObservationTerm):
 
 
 class EulerAngles(ObservationTerm):
+    """The base's roll, pitch and yaw, or some of them, in rad."""
+
     needs = ("orientation",)
 
-    class Params(Record, frozen=True):
+    class _EulerParams(Record, frozen=True):
         axes: Annotated[str, doc("Any of r, p and y, in order.", pattern="^[rpy]{1,3}$")] = "rpy"
 
     def __init__(self, setup: TermSetup) -> None:
-        self._axes = ["rpy".index(axis) for axis in setup.params(self.Params).axes]
+        self._axes = ["rpy".index(axis) for axis in setup.params(self._EulerParams).axes]
         self.size = len(self._axes)
 
     def compute(self, signals: Signals) -> ArrayLike:
@@ -78,14 +82,16 @@ class EulerAngles(ObservationTerm):
 
 
 class GaitClock(ObservationTerm):
+    """The sine and cosine of a phase that turns once in `period` seconds."""
+
     size = 2
 
-    class Params(Record, frozen=True):
+    class _ClockParams(Record, frozen=True):
         period: Positive
         start: Finite = 0.0
 
     def __init__(self, setup: TermSetup) -> None:
-        params = setup.params(self.Params)
+        params = setup.params(self._ClockParams)
         self._start = params.start
         self._steps_per_cycle = params.period * setup.bundle.contract.rate
 
@@ -95,11 +101,13 @@ class GaitClock(ObservationTerm):
 
 
 class Constant(ObservationTerm):
-    class Params(Record, frozen=True):
+    """The same values on every tick."""
+
+    class _ConstantParams(Record, frozen=True):
         value: Finite | Annotated[list[Finite], doc("values", min_length=1)]
 
     def __init__(self, setup: TermSetup) -> None:
-        self._value = np.array(setup.params(self.Params).value, dtype=float, ndmin=1)
+        self._value = np.array(setup.params(self._ConstantParams).value, dtype=float, ndmin=1)
         self.size = len(self._value)
 
     def compute(self, signals: Signals) -> ArrayLike:

@@ -43,7 +43,7 @@ class TermHistory:
 
 
 class HistoryBuffer:
-    """Frames are the terms' values end to end. Raises ValueError for a history that cannot be laid out."""
+    """The last frames of an input, each its terms end to end. Raises ValueError if they cannot be laid out."""
 
     def __init__(self, sizes: Sequence[int], histories: Sequence[TermHistory]) -> None:
         width = sum(sizes)

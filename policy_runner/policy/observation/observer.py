@@ -9,14 +9,22 @@ from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, Snapshot
 from policy_runner.core.values import SQUARED_LIMIT, worst_index
 from policy_runner.policy.observation.history import HistoryBuffer, TermHistory
+from policy_runner.policy.observation.reference_player import ReferencePlayer
 from policy_runner.policy.observation.registry import build_term
 from policy_runner.policy.observation.signals import Signals
 from policy_runner.policy.observation.term import ObservationTerm, SignalTerm, TermSetup
 
 
 class Observer:
-    def __init__(self, bundle: Bundle, spec: ModelInput, key: str, signals: Signals) -> None:
-        setups = [TermSetup(bundle, term, f"{key}.terms.{i}", signals) for i, term in enumerate(spec.terms)]
+    """Computes the terms of one model input on each tick, and keeps their history."""
+
+    def __init__(
+        self, bundle: Bundle, spec: ModelInput, key: str, signals: Signals, reference: ReferencePlayer | None
+    ) -> None:
+        setups = [
+            TermSetup(bundle, term, f"{key}.terms.{i}", signals, reference)
+            for i, term in enumerate(spec.terms)
+        ]
         self.specs: list[Term] = spec.terms
         self.terms = [build_term(setup) for setup in setups]
         self.histories = [TermHistory.resolve(term.history, spec.history) for term in spec.terms]

@@ -1,15 +1,16 @@
 """Observation terms by name: ours, then those of plug-ins."""
 
 from collections.abc import Callable
+from pkgutil import resolve_name
 
 from policy_runner.core.errors import InstallError, one_line, suggest
 from policy_runner.policy.observation import basic_terms as basic
 from policy_runner.policy.observation.term import ObservationTerm, TermSetup
-from policy_runner.tracking import terms as reference
+from policy_runner.policy.plugins import REFERENCE_TERMS
 
 ENTRY_POINT_GROUP = "policy_runner.terms"
 
-TERMS: dict[str, Callable[[TermSetup], ObservationTerm]] = {
+TERMS: dict[str, Callable[[TermSetup], ObservationTerm] | str] = {
     "angular_velocity": basic.whole_signal("angular_velocity", "angular_velocity"),
     "linear_velocity": basic.whole_signal("linear_velocity", "linear_velocity"),
     "projected_gravity": basic.whole_signal("projected_gravity", "orientation"),
@@ -24,23 +25,14 @@ TERMS: dict[str, Callable[[TermSetup], ObservationTerm]] = {
     "constant": basic.Constant,
     "input": basic.extra_input,
     "model_output": basic.ModelOutput,
-    "reference_joint_pos": reference.JointPositions,
-    "reference_joint_vel": reference.JointVelocities,
-    "reference_orientation": reference.Orientation,
-    "reference_height": reference.Height,
-    "reference_points": reference.Points,
-    "reference_point_rotations": reference.PointRotations,
-    "reference_smpl": reference.SmplPoints,
-    "reference_mode": reference.EncoderModeTerm,
-    "reference_frame": reference.FrameNumber,
-    "reference_phase": reference.Phase,
-    "token": reference.Token,
+    **REFERENCE_TERMS,
 }
 
 
 def build_term(setup: TermSetup) -> ObservationTerm:
     name = setup.spec.term
-    term = (TERMS.get(name) or _plug_in(setup))(setup)
+    build = TERMS.get(name) or _plug_in(setup)
+    term: ObservationTerm = (resolve_name(build) if isinstance(build, str) else build)(setup)
     if setup.spec.joints is not None and not term.per_joint:
         raise setup.error(f"the term '{name}' takes no `joints`. Remove the key.")
     return term

@@ -12,7 +12,6 @@ from policy_runner.core import rotations
 from policy_runner.core.errors import InputError
 from policy_runner.core.rotations import Quaternion
 from policy_runner.core.state import Array, Needs
-from policy_runner.policy.observation.reference_player import ReferencePlayer
 
 _BODY = struct.Struct("9d")
 _UNUSED = (0.0, 0.0, 0.0)
@@ -50,7 +49,6 @@ class Signals:
         self.last_action = self._view("last_action")
         self.inputs = {name: self._view(f"inputs.{name}") for name in contract.inputs}
         self.model_outputs: dict[str, NDArray[Any]] = {}
-        self.reference: ReferencePlayer | None = None
         self.orientation: Quaternion = rotations.IDENTITY
         self.step = 0
         self.mounting = rotations.from_euler(*contract.imu_rpy) if contract.imu_rpy else None

@@ -11,6 +11,7 @@ from policy_runner.bundle.schema import Term
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, Snapshot
 from policy_runner.core.typed import convert
+from policy_runner.policy.observation.reference_player import ReferencePlayer
 from policy_runner.policy.observation.signals import Signals
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ class TermSetup:
     spec: Term
     key: str
     signals: Signals
+    reference: ReferencePlayer | None
 
     def params(self, kind: type[T]) -> T:
         """The term's `params`, checked against a dataclass or Record."""
@@ -38,7 +40,7 @@ class TermSetup:
 
 
 class ObservationTerm:
-    """Set `size` in `__init__`, declare `needs`, and return `size` numbers from `compute`.
+    """One block of a model's input. Set `size`, declare `needs`, and return `size` numbers from `compute`.
 
     `needs` holds any of `joint_velocity`, `orientation`, `angular_velocity`, `linear_velocity`,
     `velocity_command`, `command` and `inputs.NAME`. Only what is declared gets subscribed to and guarded.
@@ -48,6 +50,7 @@ class ObservationTerm:
     size: int
     needs: Sequence[str] = ()
     per_joint = False  # one value for each of the term's `joints`, in each of its frames
+    branch_values: Sequence[float] = ()  # if its first slot picks a branch of the model: all that it can hold
 
     def __init__(self, setup: TermSetup) -> None:
         pass

@@ -17,7 +17,7 @@ def load(folder, terms, width, **overrides):
 
 def observe(policy, command=None, inputs=None, **state):
     policy.step(RobotState(**{**STATE, **state}), command, inputs=inputs)
-    return policy._policy.models[-1].onnx.outputs["echo"][0].tolist()
+    return policy._loaded.models[-1].onnx.outputs["echo"][0].tolist()
 
 
 @pytest.mark.parametrize(
