@@ -82,11 +82,11 @@ class Harness:
 
     @contextmanager
     def running(self, command, rate):
-        """Start a node, and feed it until its policy runs."""
+        """Start a node, and send it samples until its policy runs."""
         process = subprocess.Popen(command, env=self.environment, stderr=subprocess.DEVNULL)
         try:
             for _ in range(120):
-                if len(self.feed(process, 0.5, rate).latencies) > 20 and self.mode in ("", "run"):
+                if len(self.send_samples(process, 0.5, rate).latencies) > 20 and self.mode in ("", "run"):
                     break
             else:
                 sys.exit(f"{command} never answered.")
@@ -97,7 +97,7 @@ class Harness:
             self.executor.idle(0.0)
             self.mode = ""
 
-    def feed(self, process, seconds, rate):
+    def send_samples(self, process, seconds, rate):
         self._now = result = Measurement()
         tree = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
         cpu, started = _cpu_seconds(tree), time.monotonic()

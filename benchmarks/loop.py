@@ -28,7 +28,7 @@ def measure_nodes(bundle, seconds, rounds, only):
         for _ in range(rounds):  # taking turns spreads the machine's noise over all of them
             for name, runs in results.items():
                 with harness.running(commands[name], SENSOR_RATE) as process:
-                    runs.append(harness.feed(process, seconds, SENSOR_RATE))
+                    runs.append(harness.send_samples(process, seconds, SENSOR_RATE))
                     if harness.mode not in ("", "run"):
                         sys.exit(f"{name} left `run`: this machine is too busy to measure on.")
     return results
@@ -50,11 +50,11 @@ def step_ratio(bundle):
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session, feed = (
+    session, inputs = (
         onnxruntime.InferenceSession(str(bundle / "policy.onnx"), options),
         {"obs": golden["obs"][50:51]},
     )
-    calls = {lambda: policy.step(state, (0.5, 0.0, 0.0)): [], lambda: session.run(None, feed): []}
+    calls = {lambda: policy.step(state, (0.5, 0.0, 0.0)): [], lambda: session.run(None, inputs): []}
     for _ in range(20):
         for call, times in calls.items():
             for _ in range(500):

@@ -37,11 +37,11 @@ class Textbook(Node):
         self.history = deque(maxlen=5)
         self.latest = {"cmd_vel": Twist()}
         for kind, topic in ((JointState, "joint_states"), (Imu, "imu"), (Twist, "cmd_vel")):
-            self.create_subscription(kind, topic, self.keeper(topic), qos_profile_sensor_data)
+            self.create_subscription(kind, topic, self.store_newest(topic), qos_profile_sensor_data)
         self.publisher = self.create_publisher(JointState, "joint_targets", 1)
         self.create_timer(PERIOD, self.tick)
 
-    def keeper(self, topic):
+    def store_newest(self, topic):
         return lambda message: self.latest.update({topic: message})
 
     def tick(self):

@@ -30,7 +30,7 @@ def main():
     ):
         try:
             for minute in range(1, minutes + 1):
-                run = harness.feed(process, 60.0, SENSOR_RATE)
+                run = harness.send_samples(process, 60.0, SENSOR_RATE)
                 gaps = np.diff(run.arrivals)
                 missed = int(np.maximum(np.round(gaps / PERIOD) - 1, 0).sum())
                 p50, p99 = 1e3 * np.percentile(run.latencies, [50, 99])

@@ -1,41 +1,13 @@
-"""Reading bags, recording runs and replaying them, all without ROS."""
+"""Reading and writing bags, without ROS."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import importlib
+from typing import Any
 
 __all__ = ["assert_replays"]
 
 
-def assert_replays(
-    bundle: str | Path,
-    bag: str | Path,
-    *,
-    against: str | Path | None = None,
-    tolerance: float = 1e-4,
-    policies: Sequence[str | Path] = (),
-    topics: Mapping[str, str] | None = None,
-    robot: str = "",
-    output_joints: Sequence[str] = (),
-    start: float = 0.0,
-    end: float | None = None,
-) -> None:
-    """`policy-runner replay --check` for a test: the keywords are its options, and a difference fails."""
-    __tracebackhide__ = True
-    # The node imports this package too, and has no use for replay.
-    from policy_runner.replay.request import ReplayRequest
-    from policy_runner.replay.run import replay_bag
-
-    request = ReplayRequest(
-        bundles=[Path(path) for path in (bundle, *policies)],
-        check=True,
-        against=None if against is None else Path(against),
-        tolerance=tolerance,
-        topics=topics or {},
-        robot=robot,
-        output_joints=output_joints,
-        start=start,
-        end=end,
-    )
-    result = replay_bag(request, Path(bag))
-    if not result.passed:
-        raise AssertionError("\n".join([f"{bag}: {result.verdict}", *result.findings(), *result.warnings]))
+def __getattr__(name: str) -> Any:
+    """`assert_replays` is public under this name. Replay builds on this package, so it loads on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("policy_runner.replay.testing").assert_replays

@@ -1,16 +1,14 @@
 """Any bag as (topic, type name, receive time in ns, CDR bytes), in time order and in flat memory.
 
 with Bag(path) as bag:
-    found = bag.resolve({"imu": [messages.IMU]}, chosen={})
-    for topic, kind, time_ns, data in bag.messages([found["imu"].name]): ...
+    for topic, kind, time_ns, data in bag.messages(["/imu"]): ...
 """
 
 import tempfile
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
@@ -28,19 +26,14 @@ from policy_runner.bags.storage.blocks import (
     Message,
     MessageBlock,
 )
-from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.errors import InputError
 from policy_runner.core.files import check_readable
+from policy_runner.interfaces.topic_map import (
+    Topic,
+    describe_topics,
+)
 
-# A topic with one of these names is never taken for another role just because its type fits.
-_KNOWN_NAMES = ("joint_states", "joint_targets", "joint_gains", "commands", "command", "cmd_vel")
 _time = itemgetter(2)
-
-
-@dataclass(frozen=True)
-class Topic:
-    name: str
-    type: str
-    count: int
 
 
 class Bag:
@@ -118,73 +111,11 @@ class Bag:
 
     def describe(self) -> str:
         """What the bag holds, for error messages."""
-        return ", ".join(f"{topic.name} ({topic.type}, {topic.count})" for topic in self.topics)
-
-    def resolve(
-        self,
-        roles: Mapping[str, Sequence[str]],
-        chosen: Mapping[str, str] | None = None,
-        optional: Collection[str] = (),
-    ) -> dict[str, Topic]:
-        """The topic for each role, given the types that it takes. A role is the node's name for a topic.
-
-        The user's `chosen` topic comes first (empty for none), then the one with the role's name in any
-        namespace, then the only one left of a fitting type. An `optional` role may stay without one.
-        """
-        chosen = chosen or {}
-        for role in chosen.keys() - roles.keys():
-            raise InputError(f"--topic {role}: nothing here reads a '{role}'. {suggest(role, roles)}")
-        found = {role: self._named(role, name, roles[role]) for role, name in chosen.items() if name}
-        for by_name in (True, False):
-            for role, types in roles.items():
-                if role in found or role in chosen:
-                    continue
-                free = [t for t in self.topics if t.type in types and t.count and t not in found.values()]
-                if by_name:
-                    fits = [topic for topic in free if _has_name(topic, role)]
-                else:
-                    fits = [t for t in free if not any(_has_name(t, name) for name in _KNOWN_NAMES)]
-                if len(fits) > 1:
-                    names = " and ".join(topic.name for topic in fits)
-                    raise self._error(f"{names} could each be {role}. Choose with --topic {role}=NAME")
-                if fits:
-                    found[role] = fits[0]
-        for role, types in roles.items():
-            if role not in found and role not in optional:
-                raise self._error(
-                    f"no topic for {role} ({' or '.join(types)}). Record one, or name it with --topic {role}=NAME"
-                )
-        return {role: found[role] for role in roles if role in found}
-
-    def _named(self, role: str, name: str, types: Sequence[str]) -> Topic:
-        named = [topic for topic in self.topics if topic.name.strip("/") == name.strip("/") and topic.count]
-        for topic in named:
-            if topic.type in types:
-                return topic
-        cause = f"is a {named[0].type}, not a {' or '.join(types)}" if named else "has no messages here"
-        raise self._error(f"--topic {role}: {name} {cause}. Name another")
-
-    def _error(self, problem: str) -> InputError:
-        return InputError(f"{self.path}: {problem}. The bag holds: {self.describe()}.")
+        return describe_topics(self.topics)
 
     def _warn(self, file: Path, damage: str) -> None:
         if not any(warning.startswith(f"{file}: ") for warning in self.warnings):
             self.warnings.append(f"{file}: {damage}; read as far as it goes")
-
-
-def parse_topic_options(options: Iterable[str]) -> dict[str, str]:
-    """`--topic ROLE=NAME` options, as `Bag.resolve` takes them. ROS's `:=` works too."""
-    chosen = {}
-    for option in options:
-        role, equals, name = option.replace(":=", "=").partition("=")
-        if not equals or role in chosen:
-            raise InputError(f"--topic {option}: write ROLE=NAME, once for each role, as in imu=/imu/data.")
-        chosen[role] = name
-    return chosen
-
-
-def _has_name(topic: Topic, name: str) -> bool:
-    return f"/{topic.name}".endswith(f"/{name.strip('/')}")
 
 
 def _scan(file: Path, stack: ExitStack) -> Contents:

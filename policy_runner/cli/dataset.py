@@ -44,10 +44,10 @@ def dataset(
     as_json: JsonFlag = False,
 ) -> None:
     """Turn bags into HDF5 training episodes, with their statistics."""
-    from policy_runner.bags.reader import parse_topic_options
     from policy_runner.dataset.building import DatasetRequest, build_dataset
     from policy_runner.dataset.episode_file import Labels
     from policy_runner.dataset.from_topics import BagOptions
+    from policy_runner.interfaces.topic_map import parse_topic_options
 
     names = [name.strip() for name in joints.split(",") if name.strip()]
     report = build_dataset(

@@ -50,10 +50,11 @@ def doctor(
         )
     if bag is None:
         require("rclpy", "ros")  # first, because the ROS wheels start Python afresh on import
-    from policy_runner.bags.reader import Bag, parse_topic_options
+    from policy_runner.bags.reader import Bag
     from policy_runner.doctor.capture import capture_bag
     from policy_runner.doctor.checks import examine
     from policy_runner.doctor.node_setup import NodeSetup
+    from policy_runner.interfaces.topic_map import parse_topic_options
     from policy_runner.policy.loading import load_policy
 
     setup = NodeSetup(
@@ -73,7 +74,7 @@ def doctor(
         capture = listen(setup.wanted(), seconds, sim_time)
     else:
         with Bag(bag) as opened:
-            capture = capture_bag(opened, setup.wanted(), seconds, skip)
+            capture = capture_bag(opened, setup, seconds, skip)
         for warning in opened.warnings:
             error_console.print(f"warning: {warning}")
     findings = examine(setup, capture)

@@ -54,7 +54,7 @@ def replay(
 ) -> None:
     """Run bags through a bundle, without ROS."""
     from policy_runner.bags.locate import find_bags
-    from policy_runner.bags.reader import parse_topic_options
+    from policy_runner.interfaces.topic_map import parse_topic_options
 
     paths = [found for path in bags for found in find_bags(path.expanduser())]
     if len(paths) > 1 and (out or (against and against.suffix == ".npz")):

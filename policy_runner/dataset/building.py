@@ -49,6 +49,8 @@ class Manifest(Record, frozen=True):
 
 @dataclass(frozen=True)
 class DatasetRequest:
+    """The bags to add to the dataset at `output`, and how to read and label them."""
+
     bags: Sequence[Path]
     output: Path
     reading: BagOptions = field(default_factory=BagOptions)
@@ -60,6 +62,8 @@ class DatasetRequest:
 
 @dataclass(frozen=True)
 class EpisodeReport:
+    """One episode of the given bags, as the command reports it."""
+
     file: str
     source: str
     steps: int
@@ -72,6 +76,8 @@ class EpisodeReport:
 
 @dataclass
 class DatasetReport:
+    """The episodes of the given bags, and the dataset's totals afterwards."""
+
     dataset: Path
     episodes: list[EpisodeReport] = field(default_factory=list)  # those of these bags
     total_episodes: int = 0
@@ -93,14 +99,14 @@ def build_dataset(request: DatasetRequest) -> DatasetReport:
                     f"{output}: holds the bag {bag}, so it is never replaced. Choose another folder."
                 )
         with atomic_folder(output, overwrite=request.force) as folder:
-            manifest = _stage(request, None, [], folder, report)
+            manifest = _write_episodes(request, None, [], folder, report)
             (folder / MANIFEST_FILE).write_text(json.dumps(msgspec.to_builtins(manifest), indent=4) + "\n")
             _finish(folder, report)
         return report
     known = list_episodes(output) if episode_paths(output) else []
     try:
         with TemporaryDirectory(prefix=".partial-", dir=output) as scratch:
-            _stage(request, manifest, known, Path(scratch), report)
+            _write_episodes(request, manifest, known, Path(scratch), report)
             for path in episode_paths(Path(scratch)):
                 os.replace(path, output / path.name)
     except OSError as error:
@@ -183,7 +189,7 @@ def _fitted(episode: Episode, manifest: Manifest) -> Episode:
     return _in_order(episode, manifest.joint_names)
 
 
-def _stage(
+def _write_episodes(
     request: DatasetRequest,
     manifest: Manifest | None,
     known: Sequence[EpisodeEntry],

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from policy_runner.bags.reader import Bag, Topic
+from policy_runner.bags.reader import Bag
 from policy_runner.core.errors import InputError
 from policy_runner.dataset.episode_file import Episode, Labels
 from policy_runner.dataset.joint_tracks import Track, commanded_joints, find_topics, read_track
 from policy_runner.interfaces.cdr import MalformedError, Reader
+from policy_runner.interfaces.topic_map import (
+    Topic,
+)
 
 Indices = NDArray[np.int64]
 
@@ -35,13 +38,13 @@ class BagOptions:
 def topic_episodes(bag: Bag, options: BagOptions, warnings: list[str]) -> list[Episode]:
     topics = find_topics(bag, options.topics)
     joints = tuple(options.joints) or commanded_joints(bag, topics["joint_targets"], options.robot)
-    targets = read_track(bag, topics["joint_targets"], joints, options.robot, warnings)
+    targets = read_track(bag, topics["joint_targets"], joints, options.robot, warnings, commands=True)
     if options.rate is None:
         seen = f" Its targets come at about {_SECOND / _spacing(targets.time):.3g} Hz." * (
             len(targets.time) > 1
         )
         raise InputError(f"{bag.path}: does not state the control rate. Pass --rate HZ.{seen}")
-    states = read_track(bag, topics["joint_states"], joints, options.robot, warnings)
+    states = read_track(bag, topics["joint_states"], joints, options.robot, warnings, commands=False)
     modes, faults = (_changes(bag, topics.get(role)) for role in ("mode", "fault"))
     if "mode" not in topics:
         warnings.append("it has no mode topic, so all targets count, and only pauses split episodes")

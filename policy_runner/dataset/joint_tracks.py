@@ -1,5 +1,6 @@
 """Measured and commanded joint positions out of any bag, by name."""
 
+import contextlib
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,32 +8,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from policy_runner.bags.reader import Bag, Topic
+from policy_runner.bags.reader import Bag
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.presets import load_preset
-from policy_runner.core.state import Array
-from policy_runner.interfaces import messages
-from policy_runner.interfaces.cdr import MalformedError
-from policy_runner.interfaces.interface import InterfaceSettings
+from policy_runner.core.presets import Preset, load_preset
+from policy_runner.core.state import Array, JointCommand
+from policy_runner.interfaces.cdr import MalformedError, read_stamp
+from policy_runner.interfaces.interface import CommandDecoder, InterfaceSettings
 from policy_runner.interfaces.joint_states import JointStates
-from policy_runner.interfaces.joint_trajectory import JointTrajectoryDecoder
-from policy_runner.interfaces.unitree.interface import LowCmdDecoder
-from policy_runner.interfaces.unitree.layout import FAMILIES
+from policy_runner.interfaces.table import DECODERS
+from policy_runner.interfaces.topic_map import (
+    TOPIC_TYPES,
+    Topic,
+    TopicMap,
+    has_name,
+    is_copy,
+)
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.interfaces.unitree.motors import Motors
 
-_LOW_STATES = [family.state_type for family in FAMILIES.values()]
-_LOW_COMMANDS = [family.command_type for family in FAMILIES.values()]
-_STRING = "std_msgs/msg/String"
-# By role: the names that its topic goes by, and the types that it may have.
+# By role: the node's topics that can stand for it.
 _ROLES = {
-    "joint_targets": (
-        ("joint_targets", "joint_trajectory", "commands", "lowcmd"),
-        [messages.JOINT_STATE, messages.JOINT_TRAJECTORY, messages.FLOAT64_ARRAY, *_LOW_COMMANDS],
-    ),
-    "joint_states": (("joint_states", "lowstate"), [messages.JOINT_STATE, *_LOW_STATES]),
-    "mode": (("mode",), [_STRING]),
-    "fault": (("fault",), [_STRING]),
+    "joint_targets": list(DECODERS),
+    "joint_states": ["joint_states", "lowstate"],
+    "mode": ["mode"],
+    "fault": ["fault"],
 }
 
 # From a message and its receive time: the stamp in ns, positions [J], and the age of the oldest of them.
@@ -49,42 +48,35 @@ class Track:
     position: NDArray[np.float32]  # [N, J]
 
 
-def find_topics(bag: Bag, chosen: Mapping[str, str]) -> dict[str, Topic]:
-    """By name only: a wrong array taken for the targets would make a dataset of nonsense."""
-    chosen = dict(chosen)
-    for role, (names, types) in _ROLES.items():
-        if role in chosen:
+def find_topics(bag: Bag, remaps: Mapping[str, str]) -> dict[str, Topic]:
+    """By name only, and never a copy: a wrong array taken for the targets would make a dataset of nonsense."""
+    topics = TopicMap(bag.topics, bag.path, remaps)
+    types = {role: [kind for name in names for kind in TOPIC_TYPES[name]] for role, names in _ROLES.items()}
+    for role, names in _ROLES.items():
+        if given := [name for name in names if name in remaps]:  # by the name that replay has for it
+            topics.remaps[role] = topics.remaps.pop(role if role in remaps else given[0])
             continue
-        # A dry run's commands and Unitree's slow copy of its state go by the same names.
-        usable = [t.name for t in bag.topics if t.type in types and t.count]
-        fits = [
-            n for n in usable if n.rpartition("/")[2] in names and not {"debug", "lf"} & set(n.split("/"))
+        usable = [
+            topic for topic in bag.topics if topic.type in types[role] and topic.count and not is_copy(topic)
         ]
-        if len(fits) > 1:
-            raise InputError(
-                f"{bag.path}: {' and '.join(fits)} could each be {role}. Choose with --topic {role}=NAME."
-            )
-        chosen[role] = fits[0] if fits else ""
-    return bag.resolve(
-        {role: types for role, (_, types) in _ROLES.items()}, chosen, optional=("mode", "fault")
-    )
+        fits = [topic for topic in usable if any(has_name(topic, name) for name in names)]
+        topics.remaps[role] = topics.only(role, fits).name if fits else ""
+    return topics.resolve(types, optional=("mode", "fault"))
 
 
 def commanded_joints(bag: Bag, targets: Topic, robot: str) -> tuple[str, ...]:
-    if targets.type in _LOW_COMMANDS:
-        return tuple(_motors(bag, targets, robot, ()).preset.joints)
-    if targets.type == messages.FLOAT64_ARRAY:
+    if targets.type in TOPIC_TYPES["lowcmd"]:
+        return tuple(_preset(bag, targets, robot).joints)
+    if targets.type in TOPIC_TYPES["commands"]:
         raise InputError(
             f"{bag.path}: {targets.name} has no joint names. Give their order with --joints A,B,..."
         )
     names: dict[str, None] = {}
+    decoder = _decoder(bag, targets, (), robot)
     for _, data in _messages(bag, targets):
-        try:
-            is_state = targets.type == messages.JOINT_STATE
-            found = messages.JointStateLayout(data).names if is_state else _trajectory(data, ())[0]
-        except MalformedError:
-            continue
-        names.update(dict.fromkeys(found))
+        with contextlib.suppress(MalformedError):
+            decoder.decode(data)
+            names.update(dict.fromkeys(decoder.listed))
     if not names:
         raise InputError(
             f"{bag.path}: no message on {targets.name} names a joint. Choose another with --topic."
@@ -92,9 +84,11 @@ def commanded_joints(bag: Bag, targets: Topic, robot: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def read_track(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, warnings: list[str]) -> Track:
-    seen: dict[str, None] = {}
-    read = _reader(bag, topic, joints, robot, seen)
+def read_track(
+    bag: Bag, topic: Topic, joints: Sequence[str], robot: str, warnings: list[str], *, commands: bool
+) -> Track:
+    seen: dict[str, None] = {}  # the joint names that the messages have
+    read = (_target_reader if commands else _state_reader)(bag, topic, joints, robot, seen)
     times, stamps, ages, rows = array("q"), array("q"), array("d"), bytearray()
     dropped, reason = 0, "its positions are not finite"
     for time, data in _messages(bag, topic):
@@ -118,36 +112,51 @@ def read_track(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, warnin
     return Track(np.array(times), np.array(stamps), np.array(ages), positions)
 
 
-def _trajectory(data: bytes, joints: Sequence[str]) -> tuple[Sequence[str], Array]:
-    decoder = JointTrajectoryDecoder(joints, InterfaceSettings())
-    positions = decoder.decode(data)[0]
-    return decoder.listed, positions
-
-
 def _messages(bag: Bag, topic: Topic) -> Iterator[tuple[int, bytes]]:
     return ((time, data) for _, kind, time, data in bag.messages([topic.name]) if kind == topic.type)
 
 
-def _motors(bag: Bag, topic: Topic, robot: str, joints: Sequence[str]) -> Motors:
+def _preset(bag: Bag, topic: Topic, robot: str) -> Preset:
     if not robot:
         raise InputError(f"{bag.path}: {topic.name} numbers its motors. Name the robot with --robot PRESET.")
-    return Motors(load_preset(robot), joints)
+    return load_preset(robot)
 
 
-def _reader(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, seen: dict[str, None]) -> _Read:
-    """`seen` collects the joint names that the messages have."""
+def _decoder(bag: Bag, topic: Topic, joints: Sequence[str], robot: str) -> CommandDecoder:
+    role = next(role for role in DECODERS if topic.type in TOPIC_TYPES[role])
+    if role == "lowcmd":
+        _preset(bag, topic, robot)
+    return DECODERS[role](joints, InterfaceSettings(output_joints=list(joints), robot=robot))
 
-    def from_trajectory(data: bytes, now: float) -> tuple[int, Array, float]:
-        names, positions = _trajectory(data, joints)
-        seen.update(dict.fromkeys(names))
-        return 0, positions, 0.0
 
-    def from_array(data: bytes, now: float) -> tuple[int, Array, float]:
-        if len(values := messages.decode_array(data)[0]) != len(joints):
-            raise MalformedError(f"{len(values)} values for {len(joints)} joints")
-        return 0, values, 0.0
+def _target_reader(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, seen: dict[str, None]) -> _Read:
+    decoder, stamped = _decoder(bag, topic, joints, robot), topic.type in TOPIC_TYPES["joint_targets"]
+    held = np.full(len(joints), np.nan)
 
-    def from_source(data: bytes, now: float) -> tuple[int, Array, float]:
+    def read(data: bytes, now: float) -> tuple[int, Array, float]:
+        position = decoder.decode(data)[JointCommand.POSITION]
+        seen.update(listed := dict.fromkeys(decoder.listed))
+        if decoder.flaw:
+            raise MalformedError(decoder.flaw)
+        if not stamped:
+            return 0, position, 0.0
+        np.copyto(
+            held, position, where=[name in listed for name in joints]
+        )  # publishers may share the joints
+        return read_stamp(data), held, 0.0
+
+    return read
+
+
+def _state_reader(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, seen: dict[str, None]) -> _Read:
+    source: LowState | JointStates
+    if topic.type in TOPIC_TYPES["lowstate"]:
+        source = LowState(Motors(_preset(bag, topic, robot), joints))
+    else:
+        source = JointStates(joints, needs_velocity=False)
+        source.seen_names = seen
+
+    def read(data: bytes, now: float) -> tuple[int, Array, float]:
         dropped = source.dropped
         source.push(data, now)
         if source.dropped > dropped:
@@ -155,16 +164,4 @@ def _reader(bag: Bag, topic: Topic, joints: Sequence[str], robot: str, seen: dic
         stamp, rows, ages = source.read(now)[:3]
         return stamp, rows[0], max(ages)
 
-    if topic.type in _LOW_COMMANDS:
-        _motors(bag, topic, robot, joints)
-        decode = LowCmdDecoder(joints, InterfaceSettings(robot=robot)).decode
-        return lambda data, now: (0, decode(data)[0], 0.0)
-    source: LowState | JointStates
-    if topic.type in _LOW_STATES:
-        source = LowState(_motors(bag, topic, robot, joints))
-    else:
-        source = JointStates(joints, needs_velocity=False)
-        source.seen_names = seen
-    return {messages.JOINT_TRAJECTORY: from_trajectory, messages.FLOAT64_ARRAY: from_array}.get(
-        topic.type, from_source
-    )
+    return read

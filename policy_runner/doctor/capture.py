@@ -1,15 +1,17 @@
 """What was heard and seen, from a live graph or from a bag. Times are in seconds."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from policy_runner.bags.reader import Bag
 from policy_runner.core.errors import InputError
+from policy_runner.doctor.node_setup import NodeSetup
 
 
 class Heard(NamedTuple):
+    """One message, with when it was received."""
+
     time: float
     type: str
     data: bytes
@@ -42,8 +44,10 @@ class Capture:
     rmw: str = ""
 
 
-def capture_bag(bag: Bag, wanted: Mapping[str, Sequence[str]], seconds: float, skip: float = 0.0) -> Capture:
-    """`wanted` has the types to take from each topic. The time counts from the first topic's first message."""
+def capture_bag(bag: Bag, setup: NodeSetup, seconds: float, skip: float = 0.0) -> Capture:
+    """The time counts from the first joint sample."""
+    setup.find_in_bag(bag.topics)
+    wanted = setup.wanted()
     capture = Capture(live=False)
     spelt = {}
     for topic in bag.topics:

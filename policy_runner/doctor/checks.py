@@ -34,5 +34,5 @@ CHECKS: dict[str, Callable[[Readings], Finding]] = {
 
 def examine(setup: NodeSetup, capture: Capture) -> dict[str, Finding]:
     with np.errstate(all="ignore"):  # a broken driver sends anything
-        case = Readings(setup, capture)
-        return {name: check(case) for name, check in CHECKS.items()}
+        readings = Readings(setup, capture)
+        return {name: check(readings) for name, check in CHECKS.items()}

@@ -12,6 +12,8 @@ _MOST_NAMES = 6
 
 @dataclass(frozen=True)
 class Finding:
+    """One check's verdict, with what it saw and what to do about it."""
+
     status: Status
     detail: str
     fix: str = ""

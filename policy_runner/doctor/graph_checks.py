@@ -16,9 +16,9 @@ _ONLOOKERS = ("rosbag2", "_ros2cli", "rviz", "rqt", "foxglove", "plotjuggler", "
 _NOT_IN_A_BAG = Finding("undecided", "a bag does not say", "Run the doctor on the live robot too.")
 
 
-def listeners(case: Readings) -> Finding:
+def listeners(readings: Readings) -> Finding:
     def listener(channel: Channel) -> Finding:
-        name, found = case.setup.names[channel.topic], _drivers(case, channel)
+        name, found = readings.setup.names[channel.topic], _drivers(readings, channel)
         if fitting := [each for each in found if each.type == channel.type]:
             return Finding("pass", f"{_owners(fitting)} on {name}")
         if found:
@@ -29,23 +29,23 @@ def listeners(case: Readings) -> Finding:
                 "Make sure that the driver's own gains are the bundle's. A stop will hold the pose, not damp."
             )
             return Finding("warn", f"nobody listens to {name}", fix)
-        others = [t for t in case.capture.subscribers if t.endswith(f"/{channel.topic}") and t != name]
+        others = [t for t in readings.capture.subscribers if t.endswith(f"/{channel.topic}") and t != name]
         remap = f"-r {channel.topic}:={others[0] if others else 'ITS_TOPIC'}"
         fix = f"Start the driver or controller, or start the node with {remap}."
         return Finding("fail", f"nobody listens to {name}, so nothing would move", fix)
 
-    return combine(map(listener, case.setup.channels)) if case.capture.live else _NOT_IN_A_BAG
+    return combine(map(listener, readings.setup.channels)) if readings.capture.live else _NOT_IN_A_BAG
 
 
-def qos(case: Readings) -> Finding:
+def qos(readings: Readings) -> Finding:
     """Only the outputs can mismatch: the node subscribes best effort and volatile, which hears any publisher."""
-    if not case.capture.live:
+    if not readings.capture.live:
         return _NOT_IN_A_BAG
     findings = [
         f
-        for channel in case.setup.channels
-        for each in _drivers(case, channel)
-        for f in _fit(case, channel, each)
+        for channel in readings.setup.channels
+        for each in _drivers(readings, channel)
+        for f in _fit(readings, channel, each)
     ]
     if not findings:
         return Finding("undecided", "any input's QoS fits, and the output has no subscriber to compare with")
@@ -54,12 +54,12 @@ def qos(case: Readings) -> Finding:
     )
 
 
-def rivals(case: Readings) -> Finding:
-    setup, capture = case.setup, case.capture
+def rivals(readings: Readings) -> Finding:
+    setup, capture = readings.setup, readings.capture
     if not capture.live:
         return _NOT_IN_A_BAG
     name, others = setup.command_topic, list(capture.publishers.get(setup.command_topic, []))
-    if ours := next((each for each in others if _is_policy_node(case, each)), None):
+    if ours := next((each for each in others if _is_policy_node(readings, each)), None):
         others.remove(ours)
     fix = "Stop it before starting the policy."
     if setup.lowstate:
@@ -77,10 +77,10 @@ def rivals(case: Readings) -> Finding:
     return Finding("pass", f"only {ours.owner} commands" if ours else f"nobody commands on {name}")
 
 
-def rmw(case: Readings) -> Finding:
-    setup, capture = case.setup, case.capture
+def rmw(readings: Readings) -> Finding:
+    setup, capture = readings.setup, readings.capture
     robot = setup.policy.bundle.contract.robot
-    may_be_unitree = not case.joints and robot in preset_names() and load_preset(str(robot)).unitree
+    may_be_unitree = not readings.joints and robot in preset_names() and load_preset(str(robot)).unitree
     if not setup.lowstate and not may_be_unitree:
         return Finding("unused", "the output is not Unitree's")
     if not capture.live:
@@ -88,7 +88,7 @@ def rmw(case: Readings) -> Finding:
     if capture.rmw == _CYCLONE:
         return Finding("pass", _CYCLONE)
     senders = capture.publishers.get(setup.names.get("lowstate", ""), [])
-    if case.joints and senders and all(each.owner for each in senders):  # a real robot is no ROS node
+    if readings.joints and senders and all(each.owner for each in senders):  # a real robot is no ROS node
         return Finding("pass", f"{capture.rmw} will do for {_owners(senders)}; a real robot needs {_CYCLONE}")
     return Finding(
         "fail" if setup.lowstate else "warn",
@@ -98,10 +98,10 @@ def rmw(case: Readings) -> Finding:
     )
 
 
-def _fit(case: Readings, channel: Channel, listener: Endpoint) -> Iterator[Finding]:
-    who = f"{_owners([listener])} on {case.setup.names[channel.topic]}"
-    period = case.setup.robot.period
-    offered = DEADLINE_PERIODS * period if channel == case.setup.channels[0] else math.inf
+def _fit(readings: Readings, channel: Channel, listener: Endpoint) -> Iterator[Finding]:
+    who = f"{_owners([listener])} on {readings.setup.names[channel.topic]}"
+    period = readings.setup.robot.period
+    offered = DEADLINE_PERIODS * period if channel == readings.setup.channels[0] else math.inf
     yield Finding("pass", who)
     if listener.latched and not channel.latched:
         yield Finding(
@@ -120,19 +120,19 @@ def _fit(case: Readings, channel: Channel, listener: Endpoint) -> Iterator[Findi
         yield Finding("warn", detail, "Subscribe as reliable and transient local.")
 
 
-def _drivers(case: Readings, channel: Channel) -> list[Endpoint]:
-    subscribers = case.capture.subscribers.get(case.setup.names[channel.topic], [])
+def _drivers(readings: Readings, channel: Channel) -> list[Endpoint]:
+    subscribers = readings.capture.subscribers.get(readings.setup.names[channel.topic], [])
     return [
         each
         for each in subscribers
-        if not each.owner.rpartition("/")[2].startswith(_ONLOOKERS) and not _is_policy_node(case, each)
+        if not each.owner.rpartition("/")[2].startswith(_ONLOOKERS) and not _is_policy_node(readings, each)
     ]
 
 
-def _is_policy_node(case: Readings, endpoint: Endpoint) -> bool:
+def _is_policy_node(readings: Readings, endpoint: Endpoint) -> bool:
     """Under whatever name, it publishes its mode and its fault."""
     return bool(endpoint.owner) and all(
-        f"{endpoint.owner}/{part}" in case.capture.types for part in ("mode", "fault")
+        f"{endpoint.owner}/{part}" in readings.capture.types for part in ("mode", "fault")
     )
 
 

@@ -23,11 +23,11 @@ _INVERSE = "The quaternion looks inverted. It must turn sensor vectors into the 
 _MOUNTING = "state the mounting in policy.yaml, such as imu_rpy: [3.14159, 0, 0] for upside down"
 
 
-def fields(case: Readings) -> Finding:
-    needs = case.setup.robot.needs
-    if not needs.imu or not case.imu:
+def fields(readings: Readings) -> Finding:
+    needs = readings.setup.robot.needs
+    if not needs.imu or not readings.imu:
         return _NO_IMU if needs.imu else _UNUSED
-    quaternions, gyro, _ = case.imu.values
+    quaternions, gyro, _ = readings.imu.values
     if needs.orientation and not _is_unit(quaternions).all():
         norm = np.linalg.norm(quaternions[~_is_unit(quaternions)][0])
         detail = "it has no orientation" if np.isnan(norm) else f"its quaternion has norm {norm:.3g}"
@@ -37,12 +37,12 @@ def fields(case: Readings) -> Finding:
     return Finding("pass", "it has what the policy reads")
 
 
-def orientation(case: Readings) -> Finding:
-    if not case.setup.robot.needs.orientation:
+def orientation(readings: Readings) -> Finding:
+    if not readings.setup.robot.needs.orientation:
         return Finding("unused", "this policy reads no orientation")
-    if not case.imu or not _is_unit(case.imu.values[0]).all():
+    if not readings.imu or not _is_unit(readings.imu.values[0]).all():
         return _NO_ORIENTATION
-    quaternions, _, acceleration = case.imu.values
+    quaternions, _, acceleration = readings.imu.values
     if _felt_up(acceleration) is None:
         fix = "Have the driver fill `linear_acceleration`, with gravity in it."
         return Finding("undecided", "the accelerometer shows no gravity to compare with", fix)
@@ -64,11 +64,11 @@ def orientation(case: Readings) -> Finding:
     return Finding("fail", f"the quaternion's up is {angle:.0f} deg from the accelerometer's", fix)
 
 
-def upright(case: Readings) -> Finding:
-    robot, limit = case.setup.robot, case.setup.guards.tilt.start_limit
-    if not robot.needs.imu or not case.imu:
+def upright(readings: Readings) -> Finding:
+    robot, limit = readings.setup.robot, readings.setup.guards.tilt.start_limit
+    if not robot.needs.imu or not readings.imu:
         return _NO_IMU if robot.needs.imu else _UNUSED
-    quaternions, _, acceleration = case.imu.values
+    quaternions, _, acceleration = readings.imu.values
     up, fix = _felt_up(acceleration), f"If the robot is upright, {_MOUNTING}."
     if up is None:
         if not _is_unit(quaternions).all():
@@ -82,12 +82,16 @@ def upright(case: Readings) -> Finding:
     return Finding("fail", f"by this IMU the base is {state}, and a start allows {limit:g} deg", fix)
 
 
-def gyro(case: Readings) -> Finding:
-    if not case.setup.robot.needs.imu:
+def gyro(readings: Readings) -> Finding:
+    if not readings.setup.robot.needs.imu:
         return _UNUSED
-    if not case.imu or not _is_unit(case.imu.values[0]).all() or not np.isfinite(case.imu.values[1]).all():
+    if (
+        not readings.imu
+        or not _is_unit(readings.imu.values[0]).all()
+        or not np.isfinite(readings.imu.values[1]).all()
+    ):
         return Finding("undecided", "it takes both an orientation and an angular velocity")
-    time, (quaternions, rates, _) = case.imu.sampled, case.imu.values
+    time, (quaternions, rates, _) = readings.imu.sampled, readings.imu.values
     found = compare(time, _turns(quaternions), rates, _BIAS)
     if found.wrong.any():
         detail = f"the gyro disagrees with the orientation's change about {', '.join(compress('xyz', found.wrong))}"

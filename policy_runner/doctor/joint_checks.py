@@ -17,18 +17,18 @@ _NO_VELOCITIES = "Fill `velocity` for every joint, in rad/s."
 _BIAS = 0.3  # rad/s
 
 
-def names(case: Readings) -> Finding:
-    ours, lowstate = case.setup.robot.joint_names, case.setup.lowstate
-    if not case.joints and not case.seen_names:
+def names(readings: Readings) -> Finding:
+    ours, lowstate = readings.setup.robot.joint_names, readings.setup.lowstate
+    if not readings.joints and not readings.seen_names:
         return _NO_JOINTS
     if lowstate:
         if reason := lowstate.wrong_machine():
             return Finding("fail", reason, "Name the right preset with --robot, and in the node's `robot`.")
         return Finding("pass", f"{len(ours)} motors, by the preset {lowstate.motors.preset.name}")
-    missing = [name for name in ours if name not in case.seen_names]
+    missing = [name for name in ours if name not in readings.seen_names]
     if not missing:
         return Finding("pass", f"all {len(ours)} are there")
-    spare = [name for name in case.seen_names if name not in ours]
+    spare = [name for name in readings.seen_names if name not in ours]
     pairs = [f"{name} as {twin}" for name in missing if (twin := _twin(name, spare))]
     if pairs:
         detail = f"{len(missing)} are missing; the robot seems to spell {some(pairs)}"
@@ -41,13 +41,15 @@ def names(case: Readings) -> Finding:
     )
 
 
-def positions(case: Readings) -> Finding:
-    if not case.joints:
+def positions(readings: Readings) -> Finding:
+    if not readings.joints:
         return _NO_JOINTS
-    robot, margin = case.setup.robot, case.setup.guards.joint_range.limit
-    position, _, age = (values[_real_rows(case)] for values in case.joints.values)
+    robot, margin = readings.setup.robot, readings.setup.guards.joint_range.limit
+    position, _, age = (values[_real_rows(readings)] for values in readings.joints.values)
     if (broken := (np.isfinite(age) & ~np.isfinite(position)).any(axis=0)).any():
-        return Finding("fail", f"not finite: {_which(case, broken)}", "Have the driver measure those joints.")
+        return Finding(
+            "fail", f"not finite: {_which(readings, broken)}", "Have the driver measure those joints."
+        )
     position = np.where(np.isfinite(position) & ~robot.wheels, position, np.nan)
     ranged = np.isfinite(robot.high)
     low, high = (np.where(ranged, edge, side * math.tau) for edge, side in ((robot.low, -1), (robot.high, 1)))
@@ -70,10 +72,10 @@ def positions(case: Readings) -> Finding:
     return Finding("fail", detail, "Check the joints' zero, sign and unit against the training model.")
 
 
-def velocities(case: Readings) -> Finding:
-    if not case.joints:
+def velocities(readings: Readings) -> Finding:
+    if not readings.joints:
         return _NO_JOINTS
-    _, velocity, age = case.joints.values
+    _, velocity, age = readings.joints.values
     absent = np.isfinite(age) & ~np.isfinite(velocity)
     if not absent.any():
         return Finding("pass", "every sample has them")
@@ -83,17 +85,20 @@ def velocities(case: Readings) -> Finding:
         fix = "If a joint_state_publisher is running beside the driver, stop it."
         return Finding("fail", f"{absent.any(axis=1).mean():.0%} of the samples have none", fix)
     unread = " This policy reads none, so guards.joint_speed.enabled:=false would do too."
-    fix = _NO_VELOCITIES + unread * (not case.setup.policy.needs.joint_velocity)
-    return Finding("fail", f"empty or NaN: {_which(case, absent.any(axis=0))}", fix)
+    fix = _NO_VELOCITIES + unread * (not readings.setup.policy.needs.joint_velocity)
+    return Finding("fail", f"empty or NaN: {_which(readings, absent.any(axis=0))}", fix)
 
 
-def velocity_scale(case: Readings) -> Finding:
-    if not case.joints:
+def velocity_scale(readings: Readings) -> Finding:
+    if not readings.joints:
         return _NO_JOINTS
-    rows = np.isfinite(case.joints.values[:2]).all(axis=(0, 2))
-    time, position, velocity = case.joints.sampled[rows], *(values[rows] for values in case.joints.values[:2])
+    rows = np.isfinite(readings.joints.values[:2]).all(axis=(0, 2))
+    time, position, velocity = (
+        readings.joints.sampled[rows],
+        *(values[rows] for values in readings.joints.values[:2]),
+    )
     changes = (np.diff(position, axis=0) + math.pi) % math.tau - math.pi  # a wheel's angle may wrap
-    if np.abs(position[:, ~case.setup.robot.wheels]).max(initial=0) > 2 * math.tau:
+    if np.abs(position[:, ~readings.setup.robot.wheels]).max(initial=0) > 2 * math.tau:
         return Finding("undecided", "the positions are not in radians")
     found = compare(time, changes, velocity, _BIAS)
     if found.wrong.any():
@@ -102,23 +107,23 @@ def velocity_scale(case: Readings) -> Finding:
             cause = ": they are always zero"
         elif not compare(time, changes, np.radians(velocity), _BIAS).wrong.any():
             cause = ": they look like degrees a second"
-        detail = f"they do not add up to the motion of {_which(case, found.wrong)}{cause}"
+        detail = f"they do not add up to the motion of {_which(readings, found.wrong)}{cause}"
         return Finding("fail", detail, f"{_NO_VELOCITIES} Check their sign and gear ratio.")
     if not found.right.any():
         return Finding("undecided", "no joint was seen to move with a velocity", "Move the joints meanwhile.")
     return Finding("pass", f"they add up to the motion of the {found.right.sum()} joints that moved")
 
 
-def _real_rows(case: Readings) -> Mask:
+def _real_rows(readings: Readings) -> Mask:
     """Leaves out a stray publisher's zeros, which the check on velocities reports."""
-    assert case.joints is not None
-    _, velocity, age = case.joints.values
+    assert readings.joints is not None
+    _, velocity, age = readings.joints.values
     complete: Any = (np.isfinite(velocity) | np.isinf(age)).all(axis=1)
     return complete if complete.any() else ~complete
 
 
-def _which(case: Readings, chosen: Any) -> str:
-    return "every joint" if chosen.all() else some(compress(case.setup.robot.joint_names, chosen))
+def _which(readings: Readings, chosen: Any) -> str:
+    return "every joint" if chosen.all() else some(compress(readings.setup.robot.joint_names, chosen))
 
 
 def _twin(name: str, spare: list[str]) -> str | None:

@@ -1,19 +1,20 @@
 """The node that is about to run, as far as the checks need to know it."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.control.settings import GuardSettings
-from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.typed import convert
 from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.interface import InterfaceSettings
 from policy_runner.interfaces.table import build_interface
+from policy_runner.interfaces.topic_map import (
+    Topic,
+    TopicMap,
+    full_names,
+)
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.policy.loaded_policy import LoadedPolicy
-
-_TOPIC_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 
 
 class NodeSetup:
@@ -46,10 +47,29 @@ class NodeSetup:
         self.channels = interface.channels
         self.lowstate = interface.sensors if isinstance(interface.sensors, LowState) else None
         roles = [each.topic for each in self.inputs.sources] + [each.topic for each in self.channels]
-        remaps = remaps or {}
-        for role in remaps.keys() - set(roles):
-            raise InputError(f"--topic {role}: this node has no topic '{role}'. {suggest(role, roles)}")
-        self.names = {role: _full_name(namespace, remaps.get(role, role)) for role in roles}
+        self._namespace, self._remaps = namespace.strip("/"), remaps or {}
+        self.names = full_names(roles, namespace, self._remaps)
+        self.needs_remap: set[str] = set()  # roles that a bag holds under another name than the node's
+
+    def find_in_bag(self, topics: Sequence[Topic]) -> None:
+        """Find the inputs that the bag lacks under the node's names as replay does, within the namespace."""
+        held = {(f"/{topic.name.strip('/')}", topic.type) for topic in topics if topic.count}
+        lacking = {
+            source.topic: source.types
+            for source in self.inputs.sources
+            if source.topic not in self._remaps
+            and not any((self.names[source.topic], kind) in held for kind in source.types)
+        }
+        prefix = f"/{self._namespace}/" if self._namespace else "/"
+        free = [
+            Topic(name, kind, 1)
+            for name, kind in held
+            if name.startswith(prefix) and name not in self.names.values()
+        ]
+        for role, fits in TopicMap(free, "", {}).match(lacking).items():
+            if len(fits) == 1:  # the check `topics` offers several as near misses
+                self.names[role] = fits[0].name
+                self.needs_remap.add(role)
 
     @property
     def command_topic(self) -> str:
@@ -63,10 +83,3 @@ class NodeSetup:
         if self.lowstate:  # the built-in controller keeps its publisher after it is released
             wanted[self.command_topic] = [self.channels[0].type]
         return wanted
-
-
-def _full_name(namespace: str, name: str) -> str:
-    full = name if name.startswith("/") else "/".join(["", *filter(None, namespace.split("/")), name])
-    if not _TOPIC_NAME.fullmatch(full):
-        raise InputError(f"'{full}' is no valid topic name. Check --namespace and --topic.")
-    return full

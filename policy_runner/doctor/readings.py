@@ -24,7 +24,7 @@ class Samples:
 
 @dataclass
 class Readings:
-    """Decoding uses up the setup's sources, so each case needs a setup of its own."""
+    """Decoding uses up the setup's sources, so each capture needs a setup of its own."""
 
     setup: NodeSetup
     capture: Capture
@@ -38,7 +38,7 @@ class Readings:
         setup = self.setup
         first, *others = setup.inputs.sources
         # Without velocities the node's reader drops a message. Here that is one check's business.
-        self._read_body(first if setup.lowstate else JointStates(setup.robot.joint_names, False))
+        self._read_joints(first if setup.lowstate else JointStates(setup.robot.joint_names, False))
         for source in others:
             assert isinstance(source, Newest)
             self._read_newest(source)
@@ -57,7 +57,7 @@ class Readings:
             else:
                 yield time
 
-    def _read_body(self, source: Any) -> None:
+    def _read_joints(self, source: Any) -> None:
         joints, imu, lowstate = [], [], self.setup.lowstate
         for time in self._usable(source):
             stamp, rows, ages = source.read(time)[:3]

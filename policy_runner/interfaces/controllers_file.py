@@ -7,7 +7,7 @@ from typing import Any
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.typed import convert
 from policy_runner.core.yaml_reader import read_yaml
-from policy_runner.interfaces.ros2_control import ROWS
+from policy_runner.interfaces.interface import ROWS
 
 
 def read_controllers(

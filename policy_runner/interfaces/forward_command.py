@@ -10,12 +10,13 @@ from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError
 from policy_runner.interfaces.interface import (
+    ROWS,
     Channel,
     CommandDecoder,
     InterfaceSettings,
     output_order,
 )
-from policy_runner.interfaces.ros2_control import ROWS, ControllerInterface, command_rows
+from policy_runner.interfaces.ros2_control import ControllerInterface, command_rows
 
 
 class ForwardCommandDecoder(CommandDecoder):
@@ -44,13 +45,14 @@ class ForwardCommandInterface(ControllerInterface):
     """One array for each controller, every tick: a controller forgets what came while it was inactive."""
 
     Decoder = ForwardCommandDecoder
+    command_role = "commands"
 
     def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
         super().__init__(robot, settings)
         self._order = output_order(robot.joint_names, settings.output_joints)
         self._rows = command_rows(settings)
         self.channels = [
-            Channel(f"{ROWS[row]}_commands" if row else "commands", messages.FLOAT64_ARRAY)
+            Channel(f"{ROWS[row]}_commands" if row else self.command_role, messages.FLOAT64_ARRAY)
             for row in self._rows
         ]
         self._prefix = messages.encode_array(np.zeros(len(self._order)))[: -8 * len(self._order)]

@@ -31,6 +31,8 @@ class SensorReader(Protocol):
 
 
 class StandardSensors:
+    """The `SensorReader` for `joint_states` and `imu`."""
+
     def __init__(self, robot: RobotSpec) -> None:
         self._joints = JointStates(robot.joint_names, robot.needs.joint_velocity)
         self._imu = Newest("imu", {messages.IMU: messages.ImuDecoder()}, stamped=True)
@@ -57,6 +59,8 @@ class Inputs:
             self.command = (
                 sources.velocity_command() if velocity else sources.free_command(needs.command_size)
             )
+        idle = next(iter(robot.bundles.values())).contract.command.idle
+        self.may_idle = needs.command == "velocity" or bool(idle)  # the policy can run without a command
         self._odom = Newest("odom", {messages.ODOMETRY: messages.decode_odometry}, stamped=True)
         self._extras = [sources.vector(name, size) for name, size in needs.inputs.items()]
         self.sources: list[Source] = [*self.sensors.sources, *self._extras]

@@ -11,7 +11,11 @@ from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.inputs import SensorReader, StandardSensors
+from policy_runner.interfaces.topic_map import (
+    TOPIC_TYPES,
+)
 
+ROWS = ("position", "velocity", "effort", "kp", "kd")  # of a command
 OutputArrays = Annotated[
     list[Literal["velocity", "effort", "kp", "kd"]],
     doc("What `forward_command` sends besides positions, each on `NAME_commands`."),
@@ -46,6 +50,10 @@ class Channel:
     type: str
     latched: bool = False
 
+    @classmethod
+    def of(cls, role: str, latched: bool = False) -> "Channel":
+        return cls(role, TOPIC_TYPES[role][0], latched)
+
 
 class CommandDecoder:
     """Reads one interface's commands. It needs only joint names, so it also serves a bag without a bundle."""
@@ -53,6 +61,7 @@ class CommandDecoder:
     def __init__(self, joint_names: Sequence[str], settings: InterfaceSettings) -> None:
         self.joint_names = joint_names
         self.listed: Sequence[str] = joint_names  # the joints that the last message was for, in its order
+        self.flaw = ""  # of the last message, if it could be read all the same
         self._nothing = np.full((5, len(joint_names)), np.nan)
 
     def decode(self, data: bytes, channel: int = 0) -> Array:
@@ -73,6 +82,7 @@ class RobotInterface:
     `notes` is what the operator must know before starting.
     """
 
+    command_role: ClassVar[str]  # the first channel's name in the topic map
     Decoder: ClassVar[type[CommandDecoder]]
     channels: Sequence[Channel]
 

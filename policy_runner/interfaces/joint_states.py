@@ -7,9 +7,12 @@ import numpy as np
 
 from policy_runner.core.state import Array
 from policy_runner.interfaces.cdr import MalformedError, read_stamp
-from policy_runner.interfaces.messages import JOINT_STATE, JointStateLayout
+from policy_runner.interfaces.messages import JointStateLayout
 from policy_runner.interfaces.sources import ZERO_STAMP, Source
 from policy_runner.interfaces.synchronizer import Arrivals
+from policy_runner.interfaces.topic_map import (
+    TOPIC_TYPES,
+)
 
 # Bounds on what a publisher that keeps changing its names can make us remember.
 _MAX_LAYOUTS = 8
@@ -60,8 +63,10 @@ class _Route:
 
 
 class JointStates(Source):
-    def __init__(self, names: Sequence[str], needs_velocity: bool, topic: str = "joint_states") -> None:
-        super().__init__(topic, JOINT_STATE)
+    """The newest position and velocity of each of `names`, from whichever message had it."""
+
+    def __init__(self, names: Sequence[str], needs_velocity: bool) -> None:
+        super().__init__("joint_states", *TOPIC_TYPES["joint_states"])
         self.seen_names: dict[str, None] = {}
         self._ours = {name: index for index, name in enumerate(names)}
         self._needs_velocity = needs_velocity

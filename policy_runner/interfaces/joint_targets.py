@@ -40,6 +40,8 @@ class JointTargetsDecoder(CommandDecoder):
         """Find where each value goes, and where it lies after the first position."""
         self._layout = layout = messages.JointStateLayout(data)
         pairs, (start, positions) = self._match(layout.names), layout.arrays[0]
+        twice = len(set(pairs[0])) < len(pairs[0])
+        self.flaw = layout.problem or ("a joint is named twice" if twice else "")
         found = [
             pairs + np.array([[row * len(self.joint_names)], [(offset - start) // 8]])
             for row, (offset, count) in enumerate(layout.arrays)
@@ -53,10 +55,8 @@ class JointTargetsInterface(RobotInterface):
     """Targets on every tick, and gains when they change and while damping."""
 
     Decoder = JointTargetsDecoder
-    channels = (
-        Channel("joint_targets", messages.JOINT_STATE),
-        Channel("joint_gains", messages.FLOAT64_ARRAY, latched=True),
-    )
+    command_role = "joint_targets"
+    channels = (Channel.of(command_role), Channel.of("joint_gains", latched=True))
 
     def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
         super().__init__(robot, settings)

@@ -6,7 +6,6 @@ import numpy as np
 
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.state import Array, JointCommand
-from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, Reader, Writer
 from policy_runner.interfaces.interface import (
     Channel,
@@ -36,7 +35,8 @@ class JointTrajectoryInterface(ControllerInterface):
     """One point, one period ahead. Its stamp is zero, "now": the controller rejects one that lies in its past."""
 
     Decoder = JointTrajectoryDecoder
-    channels = (Channel("joint_trajectory", messages.JOINT_TRAJECTORY),)
+    command_role = "joint_trajectory"
+    channels = (Channel.of(command_role),)
 
     def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
         super().__init__(robot, settings)

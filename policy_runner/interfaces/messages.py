@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +15,7 @@ ODOMETRY = "nav_msgs/msg/Odometry"
 JOINT_TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 TWIST = "geometry_msgs/msg/Twist"
 TWIST_STAMPED = "geometry_msgs/msg/TwistStamped"
+STRING = "std_msgs/msg/String"
 FLOAT32_ARRAY = "std_msgs/msg/Float32MultiArray"
 FLOAT64_ARRAY = "std_msgs/msg/Float64MultiArray"
 
@@ -44,22 +44,6 @@ class JointStateLayout:
             self.problem = (
                 f"{names} names, but {positions} positions, {velocities} velocities, {efforts} efforts"
             )
-
-
-@dataclass(frozen=True)
-class JointState:
-    stamp: int
-    names: list[str]
-    position: Array
-    velocity: Array
-    effort: Array
-
-
-def decode_joint_state(data: bytes) -> JointState:
-    reader = Reader(data)
-    stamp = reader.header()
-    names = [reader.string() for _ in range(reader.length())]
-    return JointState(stamp, names, reader.array("d"), reader.array("d"), reader.array("d"))
 
 
 class JointStateEncoder:

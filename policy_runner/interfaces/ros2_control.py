@@ -3,11 +3,10 @@
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError
 from policy_runner.interfaces.interface import (
+    ROWS,
     InterfaceSettings,
     RobotInterface,
 )
-
-ROWS = ("position", "velocity", "effort", "kp", "kd")
 
 
 class ControllerInterface(RobotInterface):

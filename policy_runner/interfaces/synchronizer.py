@@ -12,6 +12,8 @@ _PENALTY = 50  # rounds that a stream goes unawaited, after a wait for it was in
 
 
 class SampleSynchronizer:
+    """Learns which streams send once a period, and says which of them a tick still lacks."""
+
     def __init__(self, arrivals: Callable[[], Arrivals]) -> None:
         self._arrivals = arrivals
         self._counts: list[int] = []

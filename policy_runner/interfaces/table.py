@@ -8,12 +8,14 @@ from policy_runner.interfaces.joint_targets import JointTargetsInterface
 from policy_runner.interfaces.joint_trajectory import JointTrajectoryInterface
 from policy_runner.interfaces.unitree.interface import UnitreeInterface
 
+# Where a bag holds the commands of several, replay takes the first.
 INTERFACES: dict[str, type[RobotInterface]] = {
-    "joint_targets": JointTargetsInterface,
-    "forward_command": ForwardCommandInterface,
-    "joint_trajectory": JointTrajectoryInterface,
     "unitree": UnitreeInterface,
+    "joint_targets": JointTargetsInterface,
+    "joint_trajectory": JointTrajectoryInterface,
+    "forward_command": ForwardCommandInterface,
 }
+DECODERS = {kind.command_role: kind.Decoder for kind in INTERFACES.values()}
 
 
 def build_interface(robot: RobotSpec, settings: InterfaceSettings) -> RobotInterface:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from policy_runner.core.state import Array, Snapshot
+from policy_runner.interfaces.interface import ROWS
 from policy_runner.replay.replayers import Replayer, Sample, TickResult
-from policy_runner.replay.request import ROWS, Difference, ReplayResult
+from policy_runner.replay.request import Difference, ReplayResult
 
 _CHECKPOINT_TICKS = 25
 _TICKS_AFTER = 100
@@ -29,7 +30,7 @@ def deviation(expected: TickResult, replayed: TickResult) -> Array | None:
 
 @dataclass
 class Evidence:
-    """The ticks around the first difference, and the driver's state before them."""
+    """The ticks around the first difference, and the replayer's state before them."""
 
     state: Snapshot
     ticks: list[tuple[Sample, TickResult | None]] = field(default_factory=list)
@@ -40,15 +41,15 @@ class Evidence:
 class Comparison:
     """Fills in `result`. Call `before` and `after` around each tick."""
 
-    def __init__(self, result: ReplayResult, driver: Replayer, names: Sequence[str]) -> None:
-        self._result, self._driver, self._names = result, driver, names
+    def __init__(self, result: ReplayResult, replayer: Replayer, names: Sequence[str]) -> None:
+        self._result, self._replayer, self._names = result, replayer, names
         self._older: Evidence | None = None
-        self._newer = Evidence(driver.save_state())
+        self._newer = Evidence(replayer.save_state())
         self.evidence: Evidence | None = None
 
     def before(self) -> None:
         if self.evidence is None and len(self._newer.ticks) >= _CHECKPOINT_TICKS:
-            self._older, self._newer = self._newer, Evidence(self._driver.save_state())
+            self._older, self._newer = self._newer, Evidence(self._replayer.save_state())
 
     def after(self, sample: Sample, time: float, expected: TickResult | None, replayed: TickResult) -> float:
         """The tick's largest error; NaN if there is nothing to compare."""

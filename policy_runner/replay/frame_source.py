@@ -41,9 +41,11 @@ class Arrivals:
 
 
 class FrameSource(Protocol):
+    """An opened bag: its samples, and the replayer that suits them."""
+
     joint_names: Sequence[str]
-    driver: Replayer
-    rival: Replayer | None  # for the bundle to compare against
+    replayer: Replayer
+    against: Replayer | None  # for the bundle to compare against
     topics: dict[str, str]  # by role
     arrivals: dict[str, Arrivals]  # filled for a report only
     warnings: list[str]
@@ -51,7 +53,7 @@ class FrameSource(Protocol):
     def samples(self) -> Iterator[Sample]: ...
 
     def guard(self, sample: Sample) -> str:
-        """What a guard says of this frame, where the driver has none."""
+        """What a guard says of this frame, where the replayer has none."""
 
     def sensor_order(self) -> Sequence[str]:
         """The joints as the robot's messages list them."""

@@ -19,7 +19,9 @@ from policy_runner.replay.request import ReplayRequest
 
 
 class RecordedFrames:
-    def __init__(self, bag: Bag, request: ReplayRequest, rival: Path | None) -> None:
+    """The `FrameSource` of a recording."""
+
+    def __init__(self, bag: Bag, request: ReplayRequest, against: Path | None) -> None:
         if request.start or request.end is not None:
             raise InputError(f"{bag.path}: a recording replays whole, as it is. Leave out --start and --end.")
         self._recording = recording = Recording(bag)
@@ -29,16 +31,18 @@ class RecordedFrames:
         self.arrivals: dict[str, Arrivals] = {}
         self.warnings: list[str] = []
         settings = convert(recording.header.settings, Settings, str(bag.path), "settings")
-        policies = self._seat(request.bundles)
-        self.driver: Replayer = SupervisorReplayer(policies, self.joint_names, settings)
-        self.rival: Replayer | None = None
-        if rival:
+        policies = self._match_bundles(request.bundles)
+        self.replayer: Replayer = SupervisorReplayer(policies, self.joint_names, settings)
+        self.against: Replayer | None = None
+        if against:
             others = load_policies(request.bundles[1:], self._load)
             first = next(name for name, policy in policies.items() if policy is self._first)
-            seated = {name: others.get(self._given_as[name]) for name in policies} | {
-                first: self._load(rival)
-            }
-            self.rival = self.driver.with_policies({name: e for name, e in seated.items() if e})
+            self.against = self.replayer.with_policies(
+                {
+                    name: self._load(against) if name == first else others[self._given_as[name]]
+                    for name in policies
+                }
+            )
 
     def samples(self) -> Iterator[Sample]:
         bag, time, begun = self._recording.bag, 0.0, False
@@ -74,7 +78,7 @@ class RecordedFrames:
         recorded = next((policy for policy in policies if policy.name == path.name), policies[0])
         return load_policy(path, recorded.threads, recorded.provider, allow_fallback=True)
 
-    def _seat(self, paths: Sequence[Path]) -> dict[str, LoadedPolicy]:
+    def _match_bundles(self, paths: Sequence[Path]) -> dict[str, LoadedPolicy]:
         """The given bundles under their recorded names: matched by content, by name, then by order."""
         header = self._recording.header
         given = load_policies(paths, self._load)
@@ -110,7 +114,7 @@ class RecordedFrames:
     def _check_state(self, state: Snapshot) -> None:
         """A damaged state must be named as that, not fail somewhere in a tick."""
         try:
-            self.driver.restore_state(state)
+            self.replayer.restore_state(state)
         except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
             raise InputError(
                 f"{self._recording.bag.path}: its saved state is damaged ({one_line(error)}). Use the original."

@@ -7,8 +7,8 @@ from pathlib import Path
 from policy_runner.bags.reader import Bag
 from policy_runner.bags.storage.blocks import Message
 from policy_runner.control.guards import build_guards, build_start_checks, first_cause
-from policy_runner.control.settings import GuardSettings, Settings, SpeedGuard
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
+from policy_runner.control.settings import GuardSettings
 from policy_runner.core.errors import InputError
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.policy.loading import load_policies, load_policy
@@ -23,28 +23,26 @@ _LONGEST_SILENCE_NS = 60 * 10**9
 
 
 class TopicFrames:
-    def __init__(self, bag: Bag, request: ReplayRequest, rival: Path | None) -> None:
+    """The `FrameSource` of a bag of sensor topics."""
+
+    def __init__(self, bag: Bag, request: ReplayRequest, against: Path | None) -> None:
         if len(request.bundles) > 1:
             raise InputError(f"{bag.path}: only a recording of ours can switch policies. Leave out --policy.")
         self._bag, self._request = bag, request
         policies = load_policies(request.bundles)
-        rivals = {"against/": load_policy(rival)} if rival else {}
-        # Only to find the robot that both describe. The speed guard is off, or it would demand velocities.
-        supervisor = Supervisor(
-            policies | rivals, Settings(guards=GuardSettings(joint_speed=SpeedGuard(False)))
-        )
-        robot = supervisor.robot
-        self._rate = supervisor.policy.bundle.contract.rate
+        others = {"against/": load_policy(against)} if against else {}
+        robot = RobotSpec(policies | others, guards_speed=False)  # or it would demand velocities
+        self._rate = robot.rate
         self._guards = build_guards(robot, GuardSettings())
         self._unseen = build_start_checks(robot, GuardSettings())[0]
         self.joint_names: Sequence[str] = robot.joint_names
-        self.driver: Replayer = PolicyReplayer(policies, robot.joint_names)
-        self.rival: Replayer | None = PolicyReplayer(rivals, robot.joint_names) if rival else None
+        self.replayer: Replayer = PolicyReplayer(policies, robot.joint_names)
+        self.against: Replayer | None = PolicyReplayer(others, robot.joint_names) if against else None
         self.warnings: list[str] = []
 
-        wiring = BagTopics(bag, supervisor, request)
-        self._inputs = inputs = wiring.inputs
-        self._sources = {wiring.topics[s.topic].name: s for s in inputs.sources if s.topic in wiring.topics}
+        found = BagTopics(bag, robot, request)
+        self._inputs = inputs = found.inputs
+        self._sources = {found.topics[s.topic].name: s for s in inputs.sources if s.topic in found.topics}
         self._channels = {(name, source.type) for name, source in self._sources.items()}
         self._commanded = inputs.command in self._sources.values()
         if inputs.command and not self._commanded:
@@ -52,12 +50,14 @@ class TopicFrames:
         self._targets: RecordedTargets | None = None
         if not request.against and (request.check or request.report):
             try:
-                topic, self._targets = wiring.find_targets()
+                role, decoder = found.find_targets()
+                topic, (policy,) = found.topics[role], policies.values()
+                self._targets = RecordedTargets(decoder, role == "joint_targets", policy)
                 self._channels.add((topic.name, topic.type))
             except InputError:
                 if request.check:
                     raise
-        self.topics = {role: topic.name for role, topic in wiring.topics.items()}
+        self.topics = {role: topic.name for role, topic in found.topics.items()}
         self.arrivals = {name: Arrivals() for name in self._sources} if request.report else {}
 
     def samples(self) -> Iterator[Sample]:
@@ -145,7 +145,7 @@ class TopicFrames:
         if missing := self._missing(last):
             self._note_drops()
             seen = ", ".join(self._inputs.sensors.seen_names) or "none"
-            notes = [f"joints seen: {seen}"] if "missing joints" in missing else []
+            notes = [f"joints seen: {seen}"] if math.inf in self._inputs.frame(0.0).joint_age else []
             raise InputError(
                 f"{self._bag.path}: the policy never has all of its inputs: "
                 f"{'; '.join([missing, *notes, *self.warnings])}. Check the bundle and --topic."

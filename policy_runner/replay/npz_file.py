@@ -13,8 +13,8 @@ from numpy.lib import format as npy
 from policy_runner.core.errors import InputError
 from policy_runner.core.npz import read_npz
 from policy_runner.core.state import Array
+from policy_runner.interfaces.interface import ROWS
 from policy_runner.replay.replayers import TickResult
-from policy_runner.replay.request import ROWS
 
 _BATCH = 1024
 _MAX_BYTES = 4 << 30

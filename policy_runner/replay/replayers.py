@@ -26,6 +26,8 @@ class TickResult(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """One frame of a bag, with what was commanded in answer, if the bag says."""
+
     time_ns: int
     frame: Frame
     recorded: TickResult | None
@@ -33,6 +35,8 @@ class Sample(NamedTuple):
 
 
 class Replayer(Protocol):
+    """Runs policies on samples, and can go back to a saved state."""
+
     policies: Mapping[str, LoadedPolicy]
     warnings: list[str]
 

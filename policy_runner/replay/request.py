@@ -8,11 +8,12 @@ from pathlib import Path
 from policy_runner.core.errors import InputError
 
 DEFAULT_TOLERANCE = 1e-4
-ROWS = ("position", "velocity", "effort", "kp", "kd")
 
 
 @dataclass(frozen=True)
 class ReplayRequest:
+    """The options of `policy-runner replay`, for one bag."""
+
     bundles: Sequence[Path]  # more than one only for a recording made with several policies
     check: bool = False
     against: Path | None = None  # a bundle or an earlier `out`, in place of the bag's targets
@@ -58,6 +59,8 @@ class Difference:
 
 @dataclass(frozen=True)
 class Suspect:
+    """A usual mistake that explains a difference."""
+
     kind: str
     description: str
     max_error: float  # that is left, around the first difference
@@ -80,6 +83,8 @@ class Change:
 
 @dataclass
 class ReplayResult:
+    """What the replay of one bag found."""
+
     bag: Path
     error: str = ""  # why it could not be replayed
     exit_code: int = 0

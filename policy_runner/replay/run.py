@@ -1,5 +1,6 @@
 """One bag, from its path to a Result."""
 
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,6 +24,7 @@ from policy_runner.replay.suspects import find_suspect
 
 _MAX_CHANGES = 200
 _PROGRESS_TICKS = 1000
+_NUMBER = re.compile(r"-?\b(\d[\d.]*(e[-+]?\d+)?|nan|inf)\b")
 
 Progress = Callable[[float], None]  # takes the share of the bag that is done
 
@@ -46,19 +48,19 @@ class _Replay:
             and against.suffix != ".yaml"
         )
         recording = is_recording(bag)
-        self._feed: FrameSource = (RecordedFrames if recording else TopicFrames)(
+        self._source: FrameSource = (RecordedFrames if recording else TopicFrames)(
             bag, request, None if from_file else against
         )
-        names = self._feed.joint_names
+        names = self._source.joint_names
         self._earlier = EarlierOutput(against, names) if against and from_file else None
         self._result = ReplayResult(
-            bag.path, recording=recording, topics=self._feed.topics, tolerance=request.tolerance
+            bag.path, recording=recording, topics=self._source.topics, tolerance=request.tolerance
         )
         self._comparison = None
         if recording or request.check or request.report or against:
-            self._comparison = Comparison(self._result, self._feed.driver, names)
+            self._comparison = Comparison(self._result, self._source.replayer, names)
             self._result.compared_with = str(against or "the recorded targets")
-        self._trace = Trace(self._feed) if request.report else None
+        self._trace = Trace(self._source) if request.report else None
         self._out = None
         if request.out:
             scratch = stack.enter_context(atomic_file(request.out, overwrite=request.overwrite))
@@ -67,22 +69,22 @@ class _Replay:
         self._standing: tuple[str, ...] = ()
 
     def run(self, progress: Progress | None) -> None:
-        feed, result, comparison, origin = self._feed, self._result, self._comparison, self._bag.start
+        source, result, comparison, origin = self._source, self._result, self._comparison, self._bag.start
         first = None
-        for count, sample in enumerate(feed.samples(), 1):
+        for count, sample in enumerate(source.samples(), 1):
             time = (sample.time_ns - origin) * 1e-9
             first = time if first is None else first
             if comparison:
                 comparison.before()
-            replayed = feed.driver.tick(sample)
+            replayed = source.replayer.tick(sample)
             if comparison:
-                expected = feed.rival.tick(sample) if feed.rival else sample.recorded
+                expected = source.against.tick(sample) if source.against else sample.recorded
                 if self._earlier:
                     expected = None if replayed.rows is None else self._earlier.row(result.ticks)
                 error = comparison.after(sample, time, expected, replayed)
                 if self._trace:
                     self._trace.add(time, sample, expected, replayed, error)
-            self._note_change(time, replayed, feed.guard(sample))
+            self._note_change(time, replayed, source.guard(sample))
             if replayed.rows is not None:
                 result.ticks += 1
                 if self._out:
@@ -93,7 +95,7 @@ class _Replay:
                 progress((sample.time_ns - origin) / max(1, self._bag.end - origin))
 
     def conclude(self) -> ReplayResult:
-        feed, result, request = self._feed, self._result, self._request
+        source, result, request = self._source, self._result, self._request
         if not self._computed:
             cause = result.changes[0].fault if result.changes else "it has no tick in that time"
             raise InputError(f"{result.bag}: the policy cannot run on it: {cause}")
@@ -101,35 +103,35 @@ class _Replay:
             counts, time = (self._earlier.count, result.ticks), (self._last - self._bag.start) * 1e-9
             result.difference = Difference(min(counts), time, "", "number of ticks", *map(str, counts))
         if request.check and not result.compared and not result.difference:
-            notes = "".join(f"; {warning}" for warning in feed.warnings)
+            notes = "".join(f"; {warning}" for warning in source.warnings)
             raise InputError(
                 f"{result.bag}: nothing to check: no tick has a target to compare with{notes}. "
                 "Give a bag of the policy in control."
             )
         if 0 < result.compared < result.ticks and not result.difference:
-            feed.warnings.append(
+            source.warnings.append(
                 f"{result.ticks - result.compared} of {result.ticks} ticks have no recorded target"
             )
-        warnings = [*self._bag.warnings, *feed.driver.warnings]
+        warnings = [*self._bag.warnings, *source.replayer.warnings]
         if self._comparison and self._comparison.evidence:
-            result.suspect = find_suspect(feed, self._comparison.evidence)
-        result.warnings = list(dict.fromkeys([*warnings, *feed.warnings]))
+            result.suspect = find_suspect(source, self._comparison.evidence)
+        result.warnings = list(dict.fromkeys([*warnings, *source.warnings]))
         result.exit_code = int(request.check and not result.passed)
         if self._out:
             self._out.finish()
         if self._trace:
-            result.html = section(result, self._trace, feed)
+            result.html = section(result, self._trace, source)
         return result
 
     def _note_change(self, time: float, outcome: TickResult, guard: str) -> None:
         fault = guard or outcome.fault
-        # A guard's text changes with its value on every tick. Its first words say which guard it is.
-        standing = (outcome.mode, outcome.policy, fault.partition(" is ")[0].partition(" norm ")[0])
+        # A cause quotes its measurement, which differs on every tick and makes it no new cause.
+        standing = (outcome.mode, outcome.policy, fault and _NUMBER.sub("", fault))
         if standing != self._standing:
             self._standing = standing
             if len(self._result.changes) < _MAX_CHANGES:
                 self._result.changes.append(Change(time, outcome.mode, outcome.policy, fault))
             elif (
                 note := f"only the first {_MAX_CHANGES} changes of mode or fault are listed"
-            ) not in self._feed.warnings:
-                self._feed.warnings.append(note)
+            ) not in self._source.warnings:
+                self._source.warnings.append(note)

@@ -36,22 +36,22 @@ Candidate = tuple[str, str, Contract, Sequence[int] | None]
 
 
 class OutOfTimeError(Exception):
-    pass
+    """The search for a cause has used up its time."""
 
 
-def find_suspect(feed: FrameSource, evidence: Evidence) -> Suspect | None:
-    search = _Search(feed, evidence)
+def find_suspect(source: FrameSource, evidence: Evidence) -> Suspect | None:
+    search = _Search(source, evidence)
     try:
         search.run()
     except OutOfTimeError:
-        feed.warnings.append(f"the search for a cause was stopped after {PATIENCE_SECONDS:g} s")
+        source.warnings.append(f"the search for a cause was stopped after {PATIENCE_SECONDS:g} s")
     return search.best
 
 
 class _Search:
-    def __init__(self, feed: FrameSource, evidence: Evidence) -> None:
-        self._feed, self._evidence = feed, evidence
-        self._policy = feed.driver.policies[evidence.policy]
+    def __init__(self, source: FrameSource, evidence: Evidence) -> None:
+        self._source, self._evidence = source, evidence
+        self._policy = source.replayer.policies[evidence.policy]
         self._contract = self._policy.bundle.contract
         self._short, self._whole = evidence.first + _SHORT_TICKS, len(evidence.ticks)
         self._deadline = time.monotonic() + PATIENCE_SECONDS
@@ -80,7 +80,7 @@ class _Search:
                 yield "quaternion order", description, self._contract, order
         for variant in chain(
             variants.history_variants(policy),
-            variants.order_variants(policy, variants.known_orders(policy, self._feed.sensor_order())),
+            variants.order_variants(policy, variants.known_orders(policy, self._source.sensor_order())),
             self._scale_variants(),
             variants.order_variants(policy, self._likely_orders(errors)),
         ):
@@ -90,24 +90,24 @@ class _Search:
         """[compared ticks, 3, J] of positions, velocities and efforts."""
         if time.monotonic() > self._deadline:
             raise OutOfTimeError
-        evidence, driver = self._evidence, self._feed.driver
+        evidence, replayer = self._evidence, self._source.replayer
         compared = [
             expected for _, expected in evidence.ticks[:ticks] if expected and expected.rows is not None
         ]
-        errors = np.full((len(compared), 3, len(self._feed.joint_names)), _WRONG)
+        errors = np.full((len(compared), 3, len(self._source.joint_names)), _WRONG)
         try:
             policy = LoadedPolicy(Bundle(self._policy.bundle.folder, contract), self._policy.runtime)
-            driver = driver.with_policies({**driver.policies, evidence.policy: policy})
+            replayer = replayer.with_policies({**replayer.policies, evidence.policy: policy})
         except PolicyRunnerError:  # no such bundle can exist
             return errors
-        driver.restore_state(evidence.state)
+        replayer.restore_state(evidence.state)
         row = 0
         for sample, expected in evidence.ticks[:ticks]:
             if quaternion and (given := sample.frame.orientation):
                 sample = sample._replace(
                     frame=replace(sample.frame, orientation=[given[i] for i in quaternion])
                 )
-            replayed = driver.tick(sample)
+            replayed = replayer.tick(sample)
             if expected and expected.rows is not None:
                 if (error := deviation(expected, replayed)) is not None:
                     errors[row] = error[:3].clip(-_WRONG, _WRONG)
@@ -116,7 +116,7 @@ class _Search:
 
     def _likely_orders(self, errors: Array) -> dict[str, Sequence[str]]:
         """Pairs among the joints that differ most, and the order in which the curves match best."""
-        ours, names = variants.policy_order(self._policy), list(self._feed.joint_names)
+        ours, names = variants.policy_order(self._policy), list(self._source.joint_names)
         worst = sorted(ours, key=lambda name: -_size(errors[..., names.index(name)]))[:_WORST_JOINTS]
         orders: dict[str, Sequence[str]] = {
             f"{a} and {b} exchanged": [{a: b, b: a}.get(name, name) for name in ours]

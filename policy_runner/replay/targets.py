@@ -1,30 +1,28 @@
 """The targets in another controller's bag, and which of them answers a tick."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces.cdr import MalformedError, read_stamp
+from policy_runner.interfaces.interface import CommandDecoder
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.replay.replayers import TickResult
 
-# Gives [5, J] with NaN for what the message leaves out.
-Decoder = Callable[[bytes], Array]
 _MAX_WAITING = 20_000
 
 
 class RecordedTargets:
-    """Only what the policy sets is compared: drivers fill the other fields as they please."""
+    """A bag's targets, tick by tick. Only what the policy sets counts: drivers fill the rest as they please."""
 
-    def __init__(self, decode: Decoder, stamped: bool, policy: LoadedPolicy, names: Sequence[str]) -> None:
-        self._decode = decode
+    def __init__(self, decoder: CommandDecoder, stamped: bool, policy: LoadedPolicy) -> None:
+        self._decode = decoder.decode
         self._stamped = stamped
         self._period = round(policy.period * 1e9)
         self._waiting: deque[tuple[int, bytes]] = deque(maxlen=_MAX_WAITING)
         self.add = self._waiting.append
-        self._names = names
+        self._names = names = decoder.joint_names
         self._wanted = np.zeros((5, len(names)), bool)
         self._wanted[JointCommand.POSITION] = True
         for kind, joint in policy.actions.targets:

@@ -35,6 +35,8 @@ class _Line(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Child:
+    """One node's process, and the file with its log."""
+
     name: str
     process: "subprocess.Popen[bytes]"
     log: Path

@@ -19,6 +19,7 @@ from policy_runner.core.files import check_writable
 from policy_runner.core.typed import Record
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, Writer
+from policy_runner.interfaces.interface import Channel
 from policy_runner.policy.loading import load_policies
 from policy_runner.ros import topics
 from policy_runner.ros.executors import make_executor
@@ -41,6 +42,8 @@ _SETTLE_SECONDS = 0.3
 
 
 class SimNode:
+    """`sim_node`: publishes a World's sensors, and hands it the commands that come back."""
+
     def __init__(self, ros: Any, stop: StopFlag) -> None:
         self._ros = ros
         self._stop = stop
@@ -60,7 +63,7 @@ class SimNode:
         self._command_kind = robot.needs.command
 
         # Reliable, so that a lock step loses no sample to a busy machine.
-        self._sensors = [self._publisher(channel.type, channel.topic) for channel in self._driver.sends]
+        self._sensors = [self._publisher(channel) for channel in self._driver.sends]
         self._clock = ros.create_publisher(Clock, "/clock", 1) if settings.lock_step else None
         self._operator = None
         for index, channel in enumerate(self._driver.hears):
@@ -109,8 +112,8 @@ class SimNode:
             log.info("%s after %.1f s", "upright" if outcome.upright else "not upright", outcome.seconds)
         return int(finished and not outcome.upright)
 
-    def _publisher(self, kind: str, topic: str) -> Any:
-        return self._ros.create_publisher(topics.message_type(kind), topic, 10)
+    def _publisher(self, channel: Channel) -> Any:
+        return self._ros.create_publisher(topics.message_type(channel.type), channel.topic, 10)
 
     def _operate(self, steps: int) -> None:
         world = self._world
@@ -118,8 +121,7 @@ class SimNode:
             velocity = self._command_kind == "velocity"
             # Only now: an idle publisher's type would shut out a teleop of the other type.
             if self._operator is None:
-                channel = (messages.TWIST, "cmd_vel") if velocity else (messages.FLOAT64_ARRAY, "command")
-                self._operator = self._publisher(*channel)
+                self._operator = self._publisher(Channel.of("cmd_vel" if velocity else "command"))
             self._operator.publish(
                 messages.encode_twist(command) if velocity else messages.encode_array(command)
             )

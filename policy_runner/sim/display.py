@@ -30,6 +30,8 @@ _VIDEO_SIZES = {".mp4": (1280, 720), ".gif": (480, 270)}
 
 
 class Display:
+    """Something that shows the simulation, at its own frame rate."""
+
     closed = False
     command: Sequence[float] | None = None  # once somebody drives
     frames_per_second = 50.0
@@ -45,6 +47,8 @@ class Display:
 
 
 class Viewer(Display):
+    """MuJoCo's window, whose keys set the command."""
+
     def __init__(self, robot: SimRobot, stack: ExitStack) -> None:
         if sys.platform == "linux" and not has_display():
             raise InputError("viewer: there is no display. Leave it out, or write a video.")
@@ -72,6 +76,8 @@ class Viewer(Display):
 
 
 class Video(Display):
+    """A video file of the run."""
+
     def __init__(self, robot: SimRobot, path: Path, stack: ExitStack) -> None:
         width, height = _VIDEO_SIZES[check_video_name(path)]
         gif = path.suffix.lower() == ".gif"

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class LocalLoop:
+    """A Supervisor and a World in lock step."""
+
     def __init__(self, supervisor: Supervisor, world: World) -> None:
         self.supervisor = supervisor
         self.world = world
@@ -57,7 +59,7 @@ def local_loop(supervisor: Supervisor, scenario: Scenario) -> Iterator[LocalLoop
 
 
 def check_simulable(supervisor: Supervisor) -> None:
-    """A run that nothing else feeds needs every input to come from the simulator."""
+    """A run with no other publisher needs every input to come from the simulator."""
     if extra := supervisor.robot.needs.inputs:
         raise supervisor.policy.bundle.error(
             "inputs",

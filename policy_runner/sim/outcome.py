@@ -1,15 +1,12 @@
 """How a simulated run went."""
 
 import math
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
 from policy_runner.core import rotations
-
-if TYPE_CHECKING:
-    from policy_runner.sim.robot import SensorReading
+from policy_runner.sim.sensors import SensorReading
 
 SETTLING_SECONDS = 2.0
 _FALLEN_TILT = math.radians(60)
@@ -48,6 +45,8 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 class Meter:
+    """Measures the true velocity and tilt while the policy runs, and notices a fall."""
+
     def __init__(self) -> None:
         self.fell = False
         self.max_tilt = 0.0
@@ -56,7 +55,7 @@ class Meter:
         self._sum = np.zeros(4)
         self._seconds = 0.0
 
-    def watch(self, reading: "SensorReading", height: float, run_time: float, step: float) -> None:
+    def watch(self, reading: SensorReading, height: float, run_time: float, step: float) -> None:
         """Take in `step` seconds of the policy's run."""
         if self._standing_height is None:
             self._standing_height = height

@@ -6,6 +6,8 @@ _MOST_BEHIND = 0.05
 
 
 class Pacer:
+    """Says how far simulated time is ahead of the wall clock."""
+
     def __init__(self) -> None:
         self._origin: float | None = None
 

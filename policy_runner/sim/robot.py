@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +13,16 @@ from policy_runner.core.errors import InputError, one_line, suggest
 from policy_runner.core.files import check_readable
 from policy_runner.core.rotations import Quaternion, Vector
 from policy_runner.core.state import Array
+from policy_runner.sim.sensors import SensorReading
 
 _IMMOVABLE = 1e9  # armature that pins the base while gravity still acts on the limbs
 _LOCKED_STIFFNESS, _LOCKED_DAMPING = 200.0, 5.0
 _MOVABLE = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 
 
-@dataclass
-class SensorReading:
-    """Joints [J] in the given order. The rest is in the base's frame; the linear velocity is that of the site `imu`."""
-
-    joint_pos: Array
-    joint_vel: Array
-    orientation: Quaternion
-    angular_velocity: Vector
-    linear_velocity: Vector
-    acceleration: Vector
-
-
 class SimRobot:
+    """A MuJoCo model and its state, with joints in the order of `joint_names`."""
+
     def __init__(
         self, path: Path, joint_names: Sequence[str], driven: Collection[str], period: float
     ) -> None:

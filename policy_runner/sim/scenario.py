@@ -12,6 +12,8 @@ DEMO_POLICY = DATA_DIR / "demo" / "policy"
 
 
 class Scenario(Record, frozen=True):
+    """The robot, the commands and the disturbances of one run."""
+
     robot: Annotated[str, doc("The MJCF file. Default: the demo quadruped.")] = ""
     seconds: Annotated[float, doc("How long the policy runs. 0 is until stopped.", ge=0, le=1e7)] = 0.0
     command: Annotated[list[Finite], doc("A command to send. Default: none, so that teleop can.")] = []
@@ -34,6 +36,8 @@ class Scenario(Record, frozen=True):
 
 
 class Leg(NamedTuple):
+    """A command that holds `until` so many seconds into the run."""
+
     until: float  # seconds since the policy's first tick
     command: Sequence[float]
 

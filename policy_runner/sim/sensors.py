@@ -1,18 +1,32 @@
 """From the true state to what the sensors say."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from policy_runner.core import rotations
-from policy_runner.core.rotations import Quaternion
-from policy_runner.sim.robot import SensorReading
+from policy_runner.core.rotations import Quaternion, Vector
+from policy_runner.core.state import Array
 
 # Half-widths of uniform noise at level 1, as in Isaac Lab's stock velocity tasks.
 _JOINT_POS, _JOINT_VEL, _ANGLE, _GYRO, _LINEAR = 0.01, 1.5, 0.05, 0.2, 0.1
 
 
+@dataclass
+class SensorReading:
+    """Joints [J] in the given order. The rest is in the base's frame; the linear velocity is that of the site `imu`."""
+
+    joint_pos: Array
+    joint_vel: Array
+    orientation: Quaternion
+    angular_velocity: Vector
+    linear_velocity: Vector
+    acceleration: Vector
+
+
 class Sensors:
+    """Adds the IMU's mounting and noise to a true reading."""
+
     def __init__(self, mounting: Quaternion | None, noise: float, seed: int) -> None:
         self._mounting = mounting
         self._noise = noise

@@ -17,6 +17,8 @@ LADDERS = {
 
 @dataclass(frozen=True)
 class Margin:
+    """The most of one disturbance that the policy survives, and the least that it does not."""
+
     disturbance: str
     survives: float  # every rung up to this one
     fails: float | None  # None if it survived the whole ladder

@@ -18,9 +18,9 @@ from policy_runner.core.state import Array, JointCommand
 from policy_runner.sim.command_buffer import CommandBuffer
 from policy_runner.sim.display import Display, open_displays
 from policy_runner.sim.outcome import Meter, Progress, SimOutcome
-from policy_runner.sim.robot import SensorReading, SimRobot
+from policy_runner.sim.robot import SimRobot
 from policy_runner.sim.scenario import DEMO_ROBOT, Scenario, legs
-from policy_runner.sim.sensors import Sensors
+from policy_runner.sim.sensors import SensorReading, Sensors
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ _LINGER_SECONDS = 0.5  # after a fault, or after lying down
 
 
 class World:
+    """All of a simulated run but the policy."""
+
     def __init__(self, scenario: Scenario, spec: RobotSpec, stack: ExitStack) -> None:
         """`stack` closes the viewer and the video."""
         self.scenario = scenario

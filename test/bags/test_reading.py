@@ -6,11 +6,13 @@ import pytest
 import zstandard
 from mcap.writer import CompressionType, IndexType, Writer
 from support.bags import START_NS, imu, joints, serialise, standard_messages, twist, write_bag
+from support.joint_state import decode_joint_state
 
 from policy_runner.bags.locate import find_bags
-from policy_runner.bags.reader import Bag, parse_topic_options
+from policy_runner.bags.reader import Bag
 from policy_runner.core.errors import InputError
-from policy_runner.interfaces.messages import IMU, JOINT_STATE, decode_joint_state
+from policy_runner.interfaces.messages import IMU, JOINT_STATE
+from policy_runner.interfaces.topic_map import TopicMap, parse_topic_options
 
 
 @pytest.fixture(scope="module")
@@ -213,9 +215,11 @@ def test_topics_are_found_by_name_then_by_type_and_never_by_a_guess(tmp_path):
     messages += [imu("/imu/data", START_NS), imu("/imu/raw", START_NS), twist("/teleop", START_NS, (0, 0, 0))]
     roles = {"joint_states": [JOINT_STATE], "imu": [IMU]}
     with Bag(write_bag(tmp_path / "a", messages)) as bag:
-        found = bag.resolve(roles, parse_topic_options(["imu:=imu/data"]))
+        found = TopicMap(bag.topics, bag.path, parse_topic_options(["imu:=imu/data"])).resolve(roles)
         assert [topic.name for topic in found.values()] == ["/robot/state", "/imu/data"]
-        assert list(bag.resolve(roles, {"imu": ""}, optional=["imu"])) == ["joint_states"]
+        assert list(TopicMap(bag.topics, bag.path, {"imu": ""}).resolve(roles, optional=["imu"])) == [
+            "joint_states"
+        ]
         for chosen, cause in (
             ({}, "/imu/data and /imu/raw could each be imu.*holds: .*/teleop .geometry_msgs/msg/Twist, 1."),
             ({"imu": "/teleop"}, "/teleop is a geometry_msgs/msg/Twist, not"),
@@ -223,4 +227,4 @@ def test_topics_are_found_by_name_then_by_type_and_never_by_a_guess(tmp_path):
             ({"imuu": "/imu/data"}, "Did you mean 'imu'"),
         ):
             with pytest.raises(InputError, match=cause):
-                bag.resolve(roles, chosen)
+                TopicMap(bag.topics, bag.path, chosen).resolve(roles)

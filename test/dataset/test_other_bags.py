@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.doctoring import demo_supervisor, simulate
+from support.doctoring import demo_supervisor, joint_message, simulate
 from support.episodes import read_episodes, write_topics
 
 from policy_runner.core.errors import InputError
@@ -111,6 +111,22 @@ def test_the_nodes_other_outputs_are_read_by_joint_name(tmp_path, output):
 def array_targets():
     data = messages.encode_array([1.0, 2.0])
     return [(0.02 * n, "/forward/commands", messages.FLOAT64_ARRAY, data) for n in range(5)]
+
+
+def test_the_targets_can_be_chosen_by_the_role_that_replay_has_for_them(tmp_path):
+    entries = states(0.1) + array_targets() + targets([0])
+    (episode,), _ = convert(tmp_path, entries, joints=["b", "a"], topics={"commands": "/forward/commands"})
+    np.testing.assert_allclose(episode["actions"][1], [1, 2])
+
+
+def test_targets_from_two_publishers_are_merged_by_name(tmp_path):
+    parts = [
+        (0.02 * n, "/joint_targets", messages.JOINT_STATE, joint_message(0, [name], [value], []))
+        for n in range(5)
+        for name, value in (("a", 1.0), ("b", 2.0))
+    ]
+    (episode,), _ = convert(tmp_path, states(0.1) + parts)
+    np.testing.assert_allclose(episode["actions"][1], [1, 2])
 
 
 def test_a_forward_controllers_array_is_read_in_the_stated_order(tmp_path):

@@ -17,6 +17,8 @@ from policy_runner.doctor.capture import capture_bag
 from policy_runner.doctor.node_setup import NodeSetup
 from policy_runner.interfaces import messages
 from policy_runner.policy.loading import load_policy
+from policy_runner.replay.request import ReplayRequest
+from policy_runner.replay.run import replay_bag
 from policy_runner.sim.scenario import DEMO_POLICY
 
 FLIP = np.array([1, -1, -1])
@@ -39,7 +41,7 @@ def examine(tmp_path_factory, monkeypatch):
     def run(entries, bundle=None, **options):
         setup = NodeSetup(load_policy(bundle) if bundle else demo_supervisor().policy, **options)
         with Bag(write_topics(tmp_path_factory.mktemp("bag"), entries)) as bag:
-            return checks.examine(setup, capture_bag(bag, setup.wanted(), 3.0))
+            return checks.examine(setup, capture_bag(bag, setup, 3.0))
 
     return run
 
@@ -178,10 +180,28 @@ def renamed(old, new):
     return [(time, topic.replace(old, new, 1), *rest) for time, topic, *rest in as_topics(simulate())]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "imu"), [("/imu", "/imu/data", "/imu/data"), ("/", "/go2/", "/go2/imu")]
+)
+def test_a_bags_topics_are_found_as_replay_finds_them(examine, tmp_path, old, new, imu):
+    findings = examine(renamed(old, new))
+    assert not having("fail", findings) and findings["gyro"].status == "pass"
+    assert f"-r imu:={imu}" in findings["topics"].detail
+    bag = write_topics(tmp_path, renamed(old, new))
+    assert replay_bag(ReplayRequest([DEMO_POLICY]), bag).topics["imu"] == imu
+
+
+def test_neither_another_namespace_nor_another_topic_than_the_chosen_one_is_taken(examine):
+    assert "topics" in having("fail", examine(renamed("/", "/cat/"), namespace="dog"))
+    assert "topics" in having("fail", examine(renamed("/imu", "/imu/data"), remaps={"imu": "/imu/raw"}))
+
+
 def test_a_near_miss_comes_with_the_remapping_that_then_passes(examine):
     entries = renamed("/imu", "/imu_sensor_broadcaster/imu")
+    entries += [(time, "/camera/imu", *rest) for time, topic, *rest in entries if topic != "/joint_states"]
     findings = examine(entries)
-    assert_fails(findings, "topics", "-r imu:=/imu_sensor_broadcaster/imu")
+    assert_fails(findings, "topics", "-r imu:=/camera/imu")
+    assert "/imu_sensor_broadcaster/imu" in findings["topics"].detail
     assert {"orientation", "upright", "gyro"} <= having("undecided", findings)
     assert not having("fail", examine(entries, remaps={"imu": "/imu_sensor_broadcaster/imu"}))
     assert not having("fail", examine(renamed("/", "/go2/"), namespace="go2"))

@@ -32,9 +32,9 @@ def robot(
         subscribers={"/lowcmd": [Endpoint(owner, COMMAND)]},
         rmw=rmw,
     )
-    case = Readings(NodeSetup(demo_supervisor().policy, output, robot="go2"), capture)
+    decoded = Readings(NodeSetup(demo_supervisor().policy, output, robot="go2"), capture)
     return {
-        name: check(case) for name, check in checks.CHECKS.items() if name not in ("inference", "realtime")
+        name: check(decoded) for name, check in checks.CHECKS.items() if name not in ("inference", "realtime")
     }
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.environment import need_rclpy
+from support.joint_state import decode_joint_state
 
 from policy_runner.interfaces import messages, sources
 from policy_runner.interfaces.cdr import MalformedError
@@ -84,8 +85,8 @@ def test_joint_states(decode, order, stamp, frame, joints, with_effort):
         assert got_stamp == theirs.header.stamp.sec * 10**9 + theirs.header.stamp.nanosec
     source.push(data[:-1], 0.0)
     assert source.dropped == 1
-    np.testing.assert_array_equal(messages.decode_joint_state(data).effort, theirs.effort)
-    assert_cuts_are_refused(messages.decode_joint_state, data)
+    np.testing.assert_array_equal(decode_joint_state(data).effort, theirs.effort)
+    assert_cuts_are_refused(messages.JointStateLayout, data)
 
 
 @given(

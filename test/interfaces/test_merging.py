@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.bundles import JOINTS, contract, write_bundle
 from support.frames import make_supervisor
+from support.joint_state import decode_joint_state
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import JointCommand
@@ -104,7 +105,7 @@ def test_output_joints_reorder_targets_and_gains_alike_and_must_be_complete(tmp_
     (_, gains), (_, targets) = build_interface(robot, InterfaceSettings(output_joints=JOINTS[::-1])).encode(
         command, 0, False
     )
-    assert messages.decode_joint_state(targets).position.tolist() == [2, 1, 0]
+    assert decode_joint_state(targets).position.tolist() == [2, 1, 0]
     names, values = messages.decode_gains(gains)
     assert (names, values[0].tolist()) == (JOINTS[::-1], [11, 10, 9])
     with pytest.raises(InputError, match="ankle would get no command"):

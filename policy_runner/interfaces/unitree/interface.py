@@ -38,6 +38,7 @@ class UnitreeInterface(RobotInterface):
     """`lowstate` and `lowcmd`. Motors that the bundle leaves out are damped; slots without one stay idle."""
 
     Decoder = LowCmdDecoder
+    command_role = "lowcmd"
     sensors: LowState
 
     def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
@@ -48,7 +49,7 @@ class UnitreeInterface(RobotInterface):
         motors = find_motors(robot, settings.robot)
         super().__init__(robot, replace(settings, robot=choose_preset(robot, settings.robot)))
         self.sensors = LowState(motors)
-        self.channels = (Channel("lowcmd", motors.family.command_type),)
+        self.channels = (Channel(self.command_role, motors.family.command_type),)
         self._layout = layout = motors.family.command
         self._buffer = bytearray((LITTLE_ENDIAN + layout.head).ljust(layout.size, b"\0"))
         self._words = np.frombuffer(self._buffer, "<f4")

@@ -57,6 +57,8 @@ class CommandLayout:
 
 @dataclass(frozen=True)
 class Family:
+    """One of Unitree's two message packages, with its number of motor slots."""
+
     package: str
     slots: int
     state: StateLayout

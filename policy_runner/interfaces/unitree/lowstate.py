@@ -22,7 +22,7 @@ _REMOTE = struct.Struct("<2xH3f4xf")
 
 
 class LowState(Source):
-    """Both the topic and the `Body`. It keeps the newest bytes, and decodes them when a tick asks."""
+    """Both the topic and the `SensorReader`. It keeps the newest bytes, and decodes them when a tick asks."""
 
     def __init__(self, motors: Motors) -> None:
         super().__init__("lowstate", motors.family.state_type)

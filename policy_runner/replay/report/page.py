@@ -33,9 +33,9 @@ def page(results: Sequence[ReplayResult], bundle: str) -> str:
     )
 
 
-def section(result: ReplayResult, trace: Trace, feed: FrameSource) -> str:
-    parts = [_verdict(result), _modes(result, trace), _inputs(result, feed), _ranges(trace)]
-    return "\n".join([*parts, _joints(result, trace, feed.joint_names)])
+def section(result: ReplayResult, trace: Trace, source: FrameSource) -> str:
+    parts = [_verdict(result), _modes(result, trace), _inputs(result, source), _ranges(trace)]
+    return "\n".join([*parts, _joints(result, trace, source.joint_names)])
 
 
 def _badge(result: ReplayResult) -> str:
@@ -69,9 +69,9 @@ def _modes(result: ReplayResult, trace: Trace) -> str:
     return f"<h3>Modes and faults</h3>{strip}{_table(('from', 'mode', 'policy', last), rows)}"
 
 
-def _inputs(result: ReplayResult, feed: FrameSource) -> str:
+def _inputs(result: ReplayResult, source: FrameSource) -> str:
     rows = []
-    for name, arrivals in feed.arrivals.items():
+    for name, arrivals in source.arrivals.items():
         usual = 1 / arrivals.rate if arrivals.rate else 0.0
         gaps = [
             f"{length * 1e3:.0f} ms at {start:.2f} s"

@@ -46,10 +46,12 @@ class Envelope:
 class Trace:
     """`curves` holds each of SERIES for every joint, then the tick's largest error. Wheels show their speed."""
 
-    def __init__(self, feed: FrameSource) -> None:
-        policies, count = feed.driver.policies, len(feed.joint_names)
-        spun = {name for e in policies.values() for kind, name in e.actions.targets if kind == "velocity"}
-        self.wheels = np.array([name in spun for name in feed.joint_names])
+    def __init__(self, source: FrameSource) -> None:
+        policies, count = source.replayer.policies, len(source.joint_names)
+        spun = {
+            name for each in policies.values() for kind, name in each.actions.targets if kind == "velocity"
+        }
+        self.wheels = np.array([name in spun for name in source.joint_names])
         self._slots = np.where(self.wheels, JointCommand.VELOCITY, JointCommand.POSITION) * count + np.arange(
             count
         )

@@ -15,6 +15,8 @@ FAR = 6.0  # standard deviations
 
 @dataclass(frozen=True)
 class Outlier:
+    """An observation that left its training range: for what share of the ticks, and at its worst."""
+
     label: str
     share: float  # of the ticks
     time: float  # of the worst one
@@ -66,14 +68,14 @@ class InputRange:
 def watch_inputs(policy: LoadedPolicy) -> list[InputRange]:
     """One for each input that the model normalises."""
     watches = []
-    for stage in policy.models:
+    for model in policy.models:
         try:
-            graph = onnx.load(policy.bundle.folder / stage.file, load_external_data=False).graph
+            graph = onnx.load(policy.bundle.folder / model.file, load_external_data=False).graph
         except Exception:  # onnxruntime runs files that onnx cannot open, such as its own format
             continue
-        for name, observer in stage.observers.items():
+        for name, observer in model.observers.items():
             if normalizer := read_normalizer(graph, name, observer.history.size):
-                watches.append(InputRange(policy, observer, stage.onnx.inputs[name], normalizer))
+                watches.append(InputRange(policy, observer, model.onnx.inputs[name], normalizer))
     return watches
 
 

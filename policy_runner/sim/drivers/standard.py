@@ -1,7 +1,6 @@
 """Robots that publish `joint_states` and `imu`, and take our own targets or a ros2_control controller's."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,18 +14,12 @@ from policy_runner.interfaces.interface import (
 )
 from policy_runner.interfaces.ros2_control import command_rows, fixed_gains
 from policy_runner.interfaces.table import INTERFACES
-
-if TYPE_CHECKING:
-    from policy_runner.sim.robot import SensorReading
+from policy_runner.sim.sensors import SensorReading
 
 
 class _StandardDriver:
     # Joint states go last, because they wake the tick that needs the others.
-    sends = (
-        Channel("imu", messages.IMU),
-        Channel("odom", messages.ODOMETRY),
-        Channel("joint_states", messages.JOINT_STATE),
-    )
+    sends = (Channel.of("imu"), Channel.of("odom"), Channel.of("joint_states"))
 
     def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
         self._names = robot.joint_names
@@ -36,7 +29,7 @@ class _StandardDriver:
         self.hears = interface.channels
         self._command = np.full((5, len(self._names)), np.nan)
 
-    def encode(self, reading: "SensorReading", stamp: int) -> Sequence[bytes]:
+    def encode(self, reading: SensorReading, stamp: int) -> Sequence[bytes]:
         joints = np.array([reading.joint_pos, reading.joint_vel, np.full(len(self._names), np.nan)])
         return (
             messages.encode_imu(stamp, reading.orientation, reading.angular_velocity, reading.acceleration),

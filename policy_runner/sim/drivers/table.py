@@ -1,7 +1,7 @@
 """The robot's side of each way to talk to it, by the name that `sim_node`'s `interface` parameter takes."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Protocol
+from typing import Annotated, Protocol
 
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError, suggest
@@ -10,19 +10,19 @@ from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.interface import Channel, InterfaceSettings, OutputArrays
 from policy_runner.sim.drivers.standard import ControllerDriver, JointTargetsDriver
 from policy_runner.sim.drivers.unitree import UnitreeDriver
-
-if TYPE_CHECKING:  # sim_node declares DriverSettings before it may import mujoco
-    from policy_runner.sim.robot import SensorReading
+from policy_runner.sim.sensors import SensorReading
 
 
 class SimDriver(Protocol):
+    """The simulated robot's driver: it `sends` sensor messages and `hears` commands."""
+
     @property
     def sends(self) -> Sequence[Channel]: ...
 
     @property
     def hears(self) -> Sequence[Channel]: ...
 
-    def encode(self, reading: "SensorReading", stamp: int) -> Sequence[bytes]:
+    def encode(self, reading: SensorReading, stamp: int) -> Sequence[bytes]:
         """One message for each of `sends`, in that order."""
 
     def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
@@ -32,6 +32,8 @@ class SimDriver(Protocol):
 
 
 class DriverSettings(Record, frozen=True):
+    """`sim_node`'s parameters that set up its driver."""
+
     output_joints: Annotated[list[str], doc("For `forward_command`: the controller's joint order.")] = []
     output_arrays: OutputArrays = []
     preset: Annotated[str, doc("For `unitree`: a preset's name or file. Default: the bundle's.")] = ""

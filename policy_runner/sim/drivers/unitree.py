@@ -6,7 +6,6 @@ the policy node, so that a mistake there makes the simulated robot refuse.
 
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,20 +17,20 @@ from policy_runner.interfaces.cdr import MalformedError, Reader
 from policy_runner.interfaces.interface import Channel, InterfaceSettings
 from policy_runner.interfaces.unitree.layout import LITTLE_ENDIAN, STOP_POSITION, STOP_VELOCITY
 from policy_runner.interfaces.unitree.motors import find_motors
-
-if TYPE_CHECKING:
-    from policy_runner.sim.robot import SensorReading
+from policy_runner.sim.sensors import SensorReading
 
 _POLYNOMIAL = 0x1_04C11DB7
 _TEMPERATURE = 35
 
 
 class UnitreeDriver:
+    """The `SimDriver` that plays a Unitree robot's firmware."""
+
     def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
         self._motors = motors = find_motors(robot, settings.robot)
         # No LowState has a linear velocity: on a real robot, an estimator would publish this.
         self._odometry = robot.needs.linear_velocity
-        self.sends = [Channel("odom", messages.ODOMETRY)] if self._odometry else []
+        self.sends = [Channel.of("odom")] if self._odometry else []
         self.sends.append(Channel("lowstate", motors.family.state_type))
         self.hears = (Channel("lowcmd", motors.family.command_type),)
         self._machine = max(motors.unitree.mode_machine, default=0)
@@ -45,7 +44,7 @@ class UnitreeDriver:
         for joint in motors.preset.joints.values():
             self._state[layout.temperature + layout.stride * joint.slot] = _TEMPERATURE
 
-    def encode(self, reading: "SensorReading", stamp: int) -> Sequence[bytes]:
+    def encode(self, reading: SensorReading, stamp: int) -> Sequence[bytes]:
         layout, words = self._motors.family.state, np.frombuffer(self._state, "<f4")
         words[self._positions], words[self._positions + 1] = reading.joint_pos, reading.joint_vel
         orientation, gyro, acceleration = reading.orientation, reading.angular_velocity, reading.acceleration
