@@ -1,1 +1,1 @@
-"""The Policy, its action mapping, and the Supervisor with its guards."""
+"""The Supervisor: modes, guards, ramps and blends around the policies of one robot."""

@@ -25,6 +25,8 @@ class _Heard(msgspec.Struct):
 
 
 class CommandFilter:
+    """Keeps the operator's newest usable command, and says what each policy gets of it."""
+
     def __init__(self, settings: Settings) -> None:
         self._timeout = settings.command_timeout or math.inf
         self._clamp = settings.clamp_command

@@ -71,7 +71,16 @@ class RobotSpec:
         pose[self.wheels] = 0.0
         return None if np.isnan(pose).any() else pose
 
+    def whole_command(self, policy: str, rows: Array) -> Array:
+        """[5, J] from that policy's own rows. Joints that only other policies know are held as in `stand`."""
+        if (indices := self.joint_indices[policy]) is None:
+            return rows
+        whole = self.stand_commands[policy].copy()
+        whole[:, indices] = rows
+        return whole
+
     def damping_command(self, position: Array) -> Array:
+        """[5, J]: no stiffness, and each joint's damping. A driver that ignores gains holds `position`."""
         rows = np.zeros((5, len(position)))
         rows[JointCommand.POSITION] = position
         rows[JointCommand.KD] = self._damping_kd

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import msgspec
+
 from policy_runner.core.typed import Record, doc
 
 # A 2 s blend topples every humanoid: it cannot balance on half a policy.
@@ -9,6 +11,8 @@ LONGEST_SAFE_BLEND = 0.5
 
 
 class StaleGuard(Record, frozen=True):
+    """How old each input may be."""
+
     enabled: Annotated[
         bool, doc("Damp when an input goes silent. Extra inputs have their limit in the bundle.")
     ] = True
@@ -18,6 +22,8 @@ class StaleGuard(Record, frozen=True):
 
 
 class ValueGuard(Record, frozen=True):
+    """How large an input or an action may be."""
+
     enabled: Annotated[
         bool, doc("Damp on a huge or non-finite input or action. Even off, no NaN is sent.")
     ] = True
@@ -25,27 +31,37 @@ class ValueGuard(Record, frozen=True):
 
 
 class TiltGuard(Record, frozen=True):
+    """How far the base may lean."""
+
     enabled: Annotated[bool, doc("Damp when the base tips over, if the policy reads the orientation.")] = True
     limit: Annotated[float, doc("Largest tilt, degrees.", ge=1, le=180)] = 60.0
     start_limit: Annotated[float, doc("Largest tilt to start from, degrees.", ge=1, le=180)] = 30.0
 
 
 class SpeedGuard(Record, frozen=True):
+    """How fast a joint may move."""
+
     enabled: Annotated[bool, doc("Damp when a joint other than a wheel moves too fast.")] = True
     limit: Annotated[float, doc("Largest speed in either direction, rad/s.", ge=0.001, le=1e4)] = 35.0
 
 
 class RangeGuard(Record, frozen=True):
+    """How far a joint may be measured past its range."""
+
     enabled: Annotated[bool, doc("Damp when a joint is measured far outside its range.")] = True
     limit: Annotated[float, doc("Largest distance outside the range, rad.", ge=0, le=100)] = 0.3
 
 
 class OverrunGuard(Record, frozen=True):
+    """How many periods the loop may miss."""
+
     enabled: Annotated[bool, doc("Damp when the loop cannot keep its rate.")] = True
     limit: Annotated[int, doc("Periods missed in a row that are a fault.", ge=1, le=10_000)] = 5
 
 
 class RivalGuard(Record, frozen=True):
+    """What another publisher on the command topic leads to."""
+
     enabled: Annotated[bool, doc("Refuse to start while another node publishes on the command topic.")] = True
     limit: Annotated[
         float,
@@ -58,6 +74,8 @@ class RivalGuard(Record, frozen=True):
 
 
 class GuardSettings(Record, frozen=True):
+    """The switch and the limits of each guard."""
+
     stale: StaleGuard = StaleGuard()
     values: ValueGuard = ValueGuard()
     tilt: TiltGuard = TiltGuard()
@@ -68,6 +86,8 @@ class GuardSettings(Record, frozen=True):
 
 
 class Settings(Record, frozen=True):
+    """All that shapes the Supervisor's commands besides the bundles. A recording stores it."""
+
     ramp_time: Annotated[float, doc("Shortest ramp to the default or lying pose, s.", ge=0, le=60)] = 2.0
     ramp_speed: Annotated[float, doc("Fastest that a ramp moves a joint, rad/s.", ge=0.01, le=100)] = 1.0
     blend_time: Annotated[
@@ -86,3 +106,16 @@ class Settings(Record, frozen=True):
     ] = 0.0
     after_clip: Annotated[str, doc("The policy that takes over when a tracking clip ends.")] = ""
     guards: GuardSettings = GuardSettings()
+
+    def advice(self) -> list[str]:
+        """Settings that are allowed but unwise."""
+        advice = []
+        if self.blend_time > LONGEST_SAFE_BLEND:
+            advice.append(
+                f"blend_time is {self.blend_time:g} s: above {LONGEST_SAFE_BLEND} s "
+                "a humanoid can fall before the policy has control"
+            )
+        guards = msgspec.structs.asdict(self.guards)
+        return advice + [
+            f"guards.{name} is switched off" for name, guard in guards.items() if not guard.enabled
+        ]

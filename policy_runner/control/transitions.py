@@ -1,17 +1,13 @@
-"""The moving commands: a ramp to a pose, and a policy with the blend into it. Commands are [5, J]."""
+"""Getting from one command to another: a ramp to a pose, or a blend into a policy. Commands are [5, J]."""
 
 import math
-from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 
-from policy_runner.control.command_filter import CommandFilter
 from policy_runner.control.robot_spec import RobotSpec
-from policy_runner.control.seat import Seat
 from policy_runner.control.settings import Settings
-from policy_runner.core.errors import CheckError
-from policy_runner.core.state import Array, Frame, JointCommand, Snapshot
+from policy_runner.core.state import Array, JointCommand, Snapshot
 
 
 class _Progress(msgspec.Struct):
@@ -23,15 +19,11 @@ class _Progress(msgspec.Struct):
 
 
 class Transitions:
-    def __init__(
-        self, robot: RobotSpec, seats: Mapping[str, Seat], commands: CommandFilter, settings: Settings
-    ) -> None:
+    """The ramp or blend that is under way. It counts ticks, and knows nothing of modes."""
+
+    def __init__(self, robot: RobotSpec, settings: Settings) -> None:
         self._robot = robot
-        self._seats = seats
-        self._commands = commands
         self._settings = settings
-        guard = settings.guards.values
-        self._action_limit = guard.limit if guard.enabled else math.inf
         self._now = _Progress()
 
     @property
@@ -59,12 +51,16 @@ class Transitions:
         outgoing = outgoing if self.complete else None
         self._now = _Progress(start, outgoing=outgoing, ticks=self._ticks(self._settings.blend_time))
 
-    def run(self, name: str, frame: Frame, previous: Array, warnings: list[str]) -> Array:
+    def fading_policy(self, rows: Array | None) -> str | None:
+        """The outgoing policy, if this tick's blend needs its command besides the new one's `rows`."""
         now = self._now
-        rows = self._step(name, frame, warnings)
-        if now.outgoing is not None and (rows is None or now.done + 1 < now.ticks):
-            outgoing = self._step(now.outgoing, frame, warnings)
-            now.start = now.start if outgoing is None else outgoing
+        return now.outgoing if rows is None or now.done + 1 < now.ticks else None
+
+    def blend(self, rows: Array | None, outgoing: Array | None, previous: Array) -> Array:
+        """The next command in `run`, from the policy's `rows`, and within the limits on targets."""
+        now = self._now
+        if outgoing is not None:
+            now.start = outgoing
         if rows is None:  # its first chunk is still being computed
             return previous if now.start is None else now.start
         if now.done < now.ticks:
@@ -76,18 +72,6 @@ class Transitions:
         if self._settings.max_target_rate:
             most = self._settings.max_target_rate * self._robot.period
             rows[0] = np.clip(rows[0], previous[0] - most, previous[0] + most)
-        return rows
-
-    def _step(self, name: str, frame: Frame, warnings: list[str]) -> Array | None:
-        seat = self._seats[name]
-        if cause := self._commands.missing(seat.policy, frame.time):
-            raise CheckError(cause)
-        rows = seat.step(frame, self._commands.command_for(seat.policy, frame.time, warnings))
-        actions, limit = seat.policy.raw_actions, self._action_limit
-        if actions.dot(actions) > limit * limit and np.abs(actions).max() > limit:
-            raise CheckError(f"{seat.policy.describe_worst_action()} (limit {limit:g}, guards.values.limit)")
-        if seat.policy.reference:
-            warnings += seat.policy.reference.take_warnings()
         return rows
 
     def _ticks(self, seconds: float) -> int:

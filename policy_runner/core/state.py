@@ -12,6 +12,33 @@ Array = NDArray[np.float64]
 # Saved state: nested dicts and lists of numbers, text, None and arrays.
 Snapshot = dict[str, Any]
 Mode = Literal["passive", "ramp", "stand", "run", "damp"]
+MOVING = ("ramp", "stand", "run")  # the modes in which the joints are stiff
+
+EventKind = Literal[
+    # The operator's requests. `value` 1 forces one that would wait for a clip's end.
+    "stand",
+    "start",
+    "stop",
+    "reset",
+    "lie_down",
+    "switch",  # to the policy `name`
+    # What the node reports.
+    "autostart",  # start as soon as the checks allow it, unless anything else has been asked for
+    "estop",  # `value` 1 engages it, 0 releases it
+    "block",  # `text` is why nothing may start, by source `name`; empty text lifts it
+    "fault",  # damp now, with `text` as the cause
+    "overrun",  # `value` periods were missed before this tick
+    "chunk",  # the background job number `value` of the policy `name` has finished
+    "label",  # a note for the recording; it changes nothing
+    # For the reference motion of the policy `name`, or of the current one.
+    "play",
+    "cue",
+    "pause",
+    "select",
+    "mode",
+    "reference",
+    "token",
+]
 
 
 @dataclass(kw_only=True, slots=True)
@@ -86,9 +113,9 @@ class Needs:
 
 
 class Event(msgspec.Struct, frozen=True):
-    """Something that happened since the last frame. `control.modes` lists the kinds."""
+    """Something that happened since the last frame. Its kind says what the other fields hold."""
 
-    kind: str
+    kind: EventKind
     name: str = ""
     text: str = ""
     value: float = 0.0
@@ -117,3 +144,21 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True):
     input_ages: Mapping[str, float] = {}
     events: Sequence[Event] = ()
     step: bool = True  # False between ticks: events are answered at once, and nothing advances
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """The Supervisor's answer to an event."""
+
+    accepted: bool
+    message: str
+
+
+class Tick(msgspec.Struct, frozen=True):
+    """All that the Supervisor decided on one frame."""
+
+    mode: Mode
+    command: JointCommand | None  # None in `passive`, and between ticks unless damping
+    fault: str
+    policy: str
+    replies: Sequence[Reply] = ()  # one for each of the frame's events
+    warnings: Sequence[str] = ()

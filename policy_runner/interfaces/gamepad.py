@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
-from policy_runner.control.modes import MOVING, Reply
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import Event
+from policy_runner.core.state import MOVING, Event, Reply
 from policy_runner.core.typed import NonNegative, Record, doc
 from policy_runner.interfaces.messages import Floats
 from policy_runner.interfaces.sources import CommandSource

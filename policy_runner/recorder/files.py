@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 
 from policy_runner.bags.bag_writer import BagWriter
-from policy_runner.control.modes import Reply
 from policy_runner.core.errors import one_line
 from policy_runner.core.files import atomic_folder
-from policy_runner.core.state import Event, Frame, JointCommand
+from policy_runner.core.state import Event, Frame, JointCommand, Reply
 from policy_runner.recorder.format import Header, Step
 from policy_runner.recorder.names import flight_name, prune
 from policy_runner.recorder.packing import unpack

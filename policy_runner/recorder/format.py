@@ -7,9 +7,8 @@ from pathlib import Path
 import msgspec
 
 from policy_runner.bundle.folder import Bundle
-from policy_runner.control.modes import Reply
 from policy_runner.control.supervisor import Supervisor, Tick
-from policy_runner.core.state import Frame, JointCommand, Mode, Snapshot
+from policy_runner.core.state import Frame, JointCommand, Mode, Reply, Snapshot
 from policy_runner.policy.inference.providers import CPU
 from policy_runner.policy.loaded_policy import LoadedPolicy
 

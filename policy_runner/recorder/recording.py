@@ -15,11 +15,10 @@ import numpy as np
 
 from policy_runner.bags.bag_writer import BagWriter
 from policy_runner.bags.reader import Bag
-from policy_runner.control.modes import Reply
 from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.errors import InputError, one_line
 from policy_runner.core.files import check_writable
-from policy_runner.core.state import Array, Event, Frame, JointCommand, Snapshot
+from policy_runner.core.state import Array, Event, Frame, JointCommand, Reply, Snapshot
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import Reader, Shape
 from policy_runner.recorder.format import (

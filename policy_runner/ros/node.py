@@ -13,11 +13,10 @@ import msgspec
 from rclpy.exceptions import InvalidTopicNameException
 from std_srvs.srv import Trigger
 
-from policy_runner.control.modes import Reply
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Event, Frame, JointCommand
+from policy_runner.core.state import Event, Frame, JointCommand, Reply
 from policy_runner.core.typed import Record
 from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.interface import InterfaceSettings
@@ -63,7 +62,7 @@ class PolicyNode:
         for name, policy in policies.items():
             choose_thread(name, policy, settings.background)
         self.supervisor = Supervisor(policies, supervisor_settings)
-        for advice in self.supervisor.advice():
+        for advice in self.supervisor.settings.advice():
             log.warning("%s", advice)
         robot = self.supervisor.robot
         self.interface = build_interface(self.supervisor.robot, self.interface_settings)
@@ -150,7 +149,7 @@ class PolicyNode:
         """
         self.supervisor.policy.rehearse()
         self.executor.drain()
-        self.supervisor.fault_in(self._next_frame((), step=False))
+        self.supervisor.guards.check_frame(self._next_frame((), step=False))
 
     def send(self, frame: Frame) -> Tick:
         started = time.perf_counter()

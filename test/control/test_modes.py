@@ -40,8 +40,8 @@ def test_the_blend_takes_targets_and_gains_to_the_policy_in_a_fifth_of_a_second(
     assert [tick.command.kp[0] for tick in ticks] == pytest.approx([*range(56, 19, -4), 20, 20])
     np.testing.assert_allclose(positions(ticks)[4], (bare[4] + DEFAULT_POSE) / 2)
     assert positions(ticks)[9:].tolist() == bare[9:].tolist()
-    assert robot.supervisor.advice() == []
-    assert "blend_time" in Operator(walker, blend_time=0.6).supervisor.advice()[0]
+    assert robot.supervisor.settings.advice() == []
+    assert "blend_time" in Operator(walker, blend_time=0.6).supervisor.settings.advice()[0]
 
 
 @pytest.mark.parametrize("interruption", [["stop"], [Event("fault", text="x"), "reset"], ["stand"]])

@@ -4,10 +4,9 @@ import logging
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
-from policy_runner.control.modes import MOVING
 from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InstallError
-from policy_runner.core.state import Event, Frame
+from policy_runner.core.state import MOVING, Event, Frame
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.ros2_control import ControllerInterface
 from policy_runner.ros import topics

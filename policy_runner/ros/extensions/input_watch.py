@@ -5,7 +5,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Any
 
-from policy_runner.control.modes import MOVING
+from policy_runner.core.state import MOVING
 from policy_runner.interfaces.sources import Source
 from policy_runner.ros import topics
 from policy_runner.ros.extensions.extension import Extension, Status

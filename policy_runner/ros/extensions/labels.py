@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from rcl_interfaces.msg import SetParametersResult
 
-from policy_runner.control.modes import Reply
 from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Event, Frame
+from policy_runner.core.state import Event, Frame, Reply
 from policy_runner.core.typed import Record, doc
 from policy_runner.ros.extensions.extension import Extension
 

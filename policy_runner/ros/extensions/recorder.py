@@ -4,9 +4,8 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
-from policy_runner.control.modes import Reply
 from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Frame
+from policy_runner.core.state import Frame, Reply
 from policy_runner.recorder.flight_recorder import FlightRecorder, RecorderSettings
 from policy_runner.ros.extensions.extension import Extension, Status
 

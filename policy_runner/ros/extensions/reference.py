@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from rcl_interfaces.msg import SetParametersResult
 
 from policy_runner.bundle.reference_schema import ClipFile
-from policy_runner.control.modes import Reply
 from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import Array, Event, Frame
+from policy_runner.core.state import Array, Event, Frame, Reply
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError

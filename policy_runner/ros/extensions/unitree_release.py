@@ -7,9 +7,8 @@ import secrets
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
-from policy_runner.control.modes import Reply
 from policy_runner.core.errors import InstallError
-from policy_runner.core.state import Event
+from policy_runner.core.state import Event, Reply
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.unitree.interface import UnitreeInterface
 from policy_runner.ros import topics

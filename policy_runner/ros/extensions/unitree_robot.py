@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from policy_runner.control.modes import MOVING
 from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Event, Frame
+from policy_runner.core.state import MOVING, Event, Frame
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.gamepad import Buttons, Pad, PadSettings
 from policy_runner.interfaces.unitree.layout import BUTTONS
