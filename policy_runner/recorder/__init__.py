@@ -1,1 +1,1 @@
-"""The node's recorder: the control thread hands its frames to a process that keeps and writes them."""
+"""Recordings: their format, reading and writing them, and the node's flight recorder with its own process."""

@@ -19,7 +19,7 @@ from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.errors import one_line
 from policy_runner.core.state import Frame
 from policy_runner.core.typed import Record, doc
-from policy_runner.recorder import process as keeper
+from policy_runner.recorder import process as protocol
 from policy_runner.recorder.format import describe
 from policy_runner.recorder.names import default_folder, flight_name, run_folder
 from policy_runner.recorder.packing import pack
@@ -34,6 +34,8 @@ _EXIT_SECONDS = 4.0  # `ros2 launch` sends SIGTERM after five
 
 
 class FlightSettings(Record, frozen=True):
+    """How much the flight recorder keeps, and where."""
+
     enabled: Annotated[bool, doc("Keep the last seconds, and write them on a fault and on `~/save`.")] = True
     seconds: Annotated[float, doc("How much is kept, s.", ge=0.1, le=600)] = 30.0
     folder: Annotated[str, doc("Where recordings go. Default: `$ROS_HOME/policy_runner`.")] = ""
@@ -43,6 +45,8 @@ class FlightSettings(Record, frozen=True):
 
 
 class RecorderSettings(Record, frozen=True):
+    """The node's parameters about recording."""
+
     record: Annotated[str, doc("A folder in which to record the whole run.")] = ""
     flight_recorder: FlightSettings = FlightSettings()
 
@@ -97,7 +101,7 @@ class FlightRecorder:
         if self.process is None or not self._flight.enabled or not self._has_steps:
             return None
         name = flight_name(reason)
-        self._put(keeper.SAVE, name.encode())
+        self._put(protocol.SAVE, name.encode())
         self._flush()
         return self.folder / name if self.process else None
 
@@ -113,7 +117,7 @@ class FlightRecorder:
         """Wait a few seconds for the writing. What takes longer goes on without us."""
         if self._flight.at_exit:
             self.save("exit")
-        self._put(keeper.CLOSE, b"")
+        self._put(protocol.CLOSE, b"")
         deadline = time.monotonic() + _EXIT_SECONDS
         self._flush()
         while self.process and self._backlog and time.monotonic() < deadline:
@@ -144,7 +148,7 @@ class FlightRecorder:
         }
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(
-            [sys.executable, keeper.__file__],
+            [sys.executable, protocol.__file__],
             stdin=pipe,
             stdout=pipe,
             bufsize=0,
@@ -157,15 +161,15 @@ class FlightRecorder:
             os.set_blocking(end, False)
         with contextlib.suppress(OSError, AttributeError):
             fcntl.fcntl(self._to, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        self._put(keeper.SETUP, json.dumps(setup).encode())
-        self._put_state(keeper.RESUME)
+        self._put(protocol.SETUP, json.dumps(setup).encode())
+        self._put_state(protocol.RESUME)
         self._flush()
 
     def _add(self, frame: Frame, tick: Tick) -> None:
         if self._losing:
             if len(self._backlog) < _MAX_BACKLOG // 2:
                 self._losing = False
-                self._put_state(keeper.RESUME)
+                self._put_state(protocol.RESUME)
         elif len(self._backlog) > _MAX_BACKLOG:
             self._losing = True
             self._complain("writing has fallen behind, so the recording will have a gap")
@@ -174,7 +178,7 @@ class FlightRecorder:
             self._has_steps = True
             self._since_state += 1
             if self._since_state >= self._state_every:
-                self._put_state(keeper.STATE)
+                self._put_state(protocol.STATE)
 
     def _put_state(self, kind: int) -> None:
         self._since_state = 0
@@ -186,14 +190,14 @@ class FlightRecorder:
             for frame, tick in steps:
                 rows = None if tick.command is None else tick.command.rows
                 step = pack((frame, rows, tick.mode, tick.fault, tick.policy, tick.replies))
-                self._put(keeper.TICK if frame.step else keeper.BETWEEN_TICKS, step)
+                self._put(protocol.TICK if frame.step else protocol.BETWEEN_TICKS, step)
         except Exception as error:
             self._give_up(error)
 
     def _put(self, kind: int, data: bytes) -> None:
         if self._unpacked:
             self._pack_steps()
-        self._backlog += keeper.RECORD.pack(kind, len(data))
+        self._backlog += protocol.RECORD.pack(kind, len(data))
         self._backlog += data
 
     def _flush(self) -> None:

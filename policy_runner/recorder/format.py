@@ -36,6 +36,8 @@ FRAME_KEYS = (
 
 
 class RecordedPolicy(msgspec.Struct, frozen=True):
+    """Which policy ran, and on what."""
+
     name: str
     sha256: str  # of its contract and models
     threads: int
@@ -43,6 +45,8 @@ class RecordedPolicy(msgspec.Struct, frozen=True):
 
 
 class Header(msgspec.Struct, frozen=True):
+    """What holds for a whole recording. It is stored as JSON."""
+
     format: int
     joint_names: list[str]
     rate: float

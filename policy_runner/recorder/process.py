@@ -26,6 +26,8 @@ _NICENESS = 5
 
 @dataclass
 class Segment:
+    """A saved state and the packed steps that follow it: a recording can begin at any segment."""
+
     state: bytes
     follows_gap: bool
     steps: list[bytes] = field(default_factory=list)
@@ -34,6 +36,8 @@ class Segment:
 
 
 class RecorderProcess:
+    """Keeps a ring of segments, and writes it out on request or when the node has crashed."""
+
     def __init__(self, setup: dict[str, Any]) -> None:
         sys.path[:] = setup["path"]
         _stand_back(setup["avoid_cpus"])
@@ -127,7 +131,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     os.set_blocking(1, False)
-    keeper = None
+    recorder = None
     buffer = bytearray()
     while piece := os.read(0, 1 << 20):
         buffer += piece
@@ -138,14 +142,14 @@ def main() -> None:
                 break
             data = bytes(buffer[RECORD.size : end])
             del buffer[:end]
-            if keeper is None:
-                keeper = RecorderProcess(json.loads(data))
+            if recorder is None:
+                recorder = RecorderProcess(json.loads(data))
             else:
-                keeper.take(kind, data)
-        if keeper and not keeper.closed and len(piece) < 1 << 15:
-            keeper.rest()
-    if keeper:
-        keeper.finish()
+                recorder.take(kind, data)
+        if recorder and not recorder.closed and len(piece) < 1 << 15:
+            recorder.rest()
+    if recorder:
+        recorder.finish()
 
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ from rclpy.duration import Duration
 from rclpy.qos import QoSProfile
 from std_msgs.msg import String
 
-from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import JointCommand
+from policy_runner.core.state import JointCommand, Tick
 from policy_runner.interfaces.interface import RobotInterface
 from policy_runner.ros import topics
 
@@ -19,11 +18,13 @@ log = logging.getLogger(__name__)
 
 
 class CommandPublisher:
-    def __init__(self, node: Any, output: RobotInterface, deadline: float, dry_run: bool) -> None:
+    """Publishes on an interface's channels, and on `~/mode` and `~/fault`."""
+
+    def __init__(self, node: Any, interface: RobotInterface, deadline: float, dry_run: bool) -> None:
         """`deadline` is in seconds, 0 for none."""
-        self._output = output
+        self._interface = interface
         self._publishers = []
-        for index, channel in enumerate(output.channels):
+        for index, channel in enumerate(interface.channels):
             qos = topics.LATCHED if channel.latched else QoSProfile(depth=1)
             if index == 0 and deadline:
                 qos = QoSProfile(depth=1, deadline=Duration(nanoseconds=round(deadline * 1e9)))
@@ -47,9 +48,11 @@ class CommandPublisher:
             if tick.mode == "damp":
                 self._announce(tick)
             self._log(tick)
+        for warning in tick.warnings:
+            log.warning("%s", warning)
 
     def send_command(self, command: JointCommand, stamp: int, damping: bool) -> None:
-        for index, data in self._output.encode(command, stamp, damping):
+        for index, data in self._interface.encode(command, stamp, damping):
             self._publishers[index].publish(data)
         os.sched_yield()  # a driver on this machine may have been woken onto our core
 

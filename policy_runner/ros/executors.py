@@ -25,7 +25,7 @@ _MOST_SPINS = 16
 
 
 class PlainExecutor:
-    """The plain way: an executor serves everything."""
+    """Waits for messages the plain way: rclpy's executor serves everything."""
 
     name = "executor"
 
@@ -97,7 +97,7 @@ class PlainExecutor:
     def answer_waiting(self, service: Any, response: Any) -> None:
         """Give `response` to every call that waits on `service`, without running its callback.
 
-        The public API has no way to, so both waiters take the calls as the executor does.
+        The public API has no way to, so both executors take the calls as the executor does.
         """
         while (call := service.handle.service_take_request(service.srv_type.Request)) and call[0] is not None:
             service.send_response(response, call[1])
@@ -117,6 +117,8 @@ class _NeverExecuted(CallbackGroup):
 
 
 class WaitSetExecutor(PlainExecutor):
+    """Waits on rcl's wait set itself, and leaves sensor messages queued in DDS until a tick takes them."""
+
     name = "direct"
 
     def __init__(self, node: Any, clock: Callable[[], float], wait_set_type: Any) -> None:
@@ -192,7 +194,7 @@ class WaitSetExecutor(PlainExecutor):
 
 
 def make_executor(node: Any, clock: Callable[[], float], direct: bool = True) -> PlainExecutor:
-    """The direct waiter where this rclpy has what it needs, else the executor."""
+    """The wait set where this rclpy has what it needs, else the executor."""
     if direct:
         try:
             from rclpy.impl.implementation_singleton import rclpy_implementation as implementation

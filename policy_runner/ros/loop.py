@@ -7,7 +7,6 @@ import time
 from policy_runner.core.state import Event
 from policy_runner.interfaces.synchronizer import SampleSynchronizer
 from policy_runner.ros import realtime
-from policy_runner.ros.diagnostics import Diagnostics
 from policy_runner.ros.node import PolicyNode
 from policy_runner.ros.schedule import Schedule
 from policy_runner.ros.stop_flag import StopFlag
@@ -29,11 +28,12 @@ _NO_CLOCK = "use_sim_time is set, but no /clock has come: no steps until it does
 
 
 class TickLoop:
+    """Decides when the node ticks, and fills the time between with callbacks and chores."""
+
     def __init__(self, node: PolicyNode, stop: StopFlag) -> None:
         self._node = node
         self._stop = stop
-        self._diagnostics = Diagnostics(node)
-        self._period = node.supervisor.robot.period
+        self._period = node.robot.period
         self._schedule = Schedule(self._period, node.now())
         self._joints = node.inputs.sensors.sources[0]
         self._on_samples = node.settings.trigger == "sample"
@@ -45,7 +45,7 @@ class TickLoop:
         self._sim_changed = self._reminded = self._next_graph = time.monotonic()
         self._next_diagnostics = time.monotonic() + 1.0
         # An estimator's odometry has a phase of its own, which only a simulator can be expected to keep.
-        self._stragglers = SampleSynchronizer(
+        self._synchronizer = SampleSynchronizer(
             node.inputs.arrivals if node.sim_time else node.inputs.sensors.arrivals
         )
 
@@ -55,10 +55,10 @@ class TickLoop:
         gc.collect()
         gc.freeze()  # a full collection then skips all that loading made, and stays far below a period
         self._look_around()
-        policy = node.supervisor.policy
+        policy = node.policies[node.latest.policy]
         log.info(
             "ready: %s at %g Hz on %s, threads: %d%s",
-            ", ".join(node.supervisor.policies),
+            ", ".join(node.policies),
             1 / self._period,
             policy.provider,
             policy.runtime.threads,
@@ -90,23 +90,23 @@ class TickLoop:
         schedule, executor = self._schedule, self._node.executor
         wake = schedule.opens - self._lead
         now = time.monotonic()
-        urgent_only = self._node.result.mode == "run" and now < self._served + _SERVICE_SECONDS
+        urgent_only = self._node.latest.mode == "run" and now < self._served + _SERVICE_SECONDS
         self._served = self._served if urgent_only else now
         executor.idle(min(wake - now, _LONGEST_WAIT), urgent_only)
         if time.monotonic() < wake:
             return
-        if self._on_samples and schedule.fast and self._node.result.mode == "run":
+        if self._on_samples and schedule.fast and self._node.latest.mode == "run":
             self._node.rehearse()
         else:
             executor.drain()
         self._lead += 0.1 * (min(time.monotonic() - wake, self._period / 10) - self._lead)
         if slow := not schedule.fast:
-            self._stragglers.begin_round()
+            self._synchronizer.begin_round()
         left = schedule.closes - time.monotonic()
         on_sample = self._on_samples and left > 0 and executor.await_message(self._joints, left)
         sampled = time.monotonic()
         if on_sample and slow:
-            self._await_stragglers(self._period / 4)
+            self._await_other_sensors(self._period / 4)
         self._tick(sampled, on_sample)
         if self._on_samples:
             count, self._samples = self._joints.received - self._samples, self._joints.received
@@ -133,46 +133,42 @@ class TickLoop:
             return
         node.executor.drain()
         if self._on_samples:
-            self._await_stragglers(_SIM_PATIENCE_SECONDS)
+            self._await_other_sensors(_SIM_PATIENCE_SECONDS)
         self._tick(now, on_sample=False)
-        self._stragglers.begin_round()
+        self._synchronizer.begin_round()
 
-    def _await_stragglers(self, seconds: float) -> None:
+    def _await_other_sensors(self, seconds: float) -> None:
         node, started, end = self._node, self._node.now(), time.monotonic() + seconds
-        while source := self._stragglers.awaited():
+        while source := self._synchronizer.awaited():
             if time.monotonic() > end or abs(node.now() - started) > self._period / 4:
-                return self._stragglers.give_up()
+                return self._synchronizer.give_up()
             if not node.executor.await_message(source, 0.001):
                 node.executor.idle(0.0)  # a stop does not wait, and neither does a free-running clock
 
     def _tick(self, due: float, on_sample: bool) -> None:
-        """`due` is when the tick could have begun, had it not waited for stragglers."""
-        node, diagnostics = self._node, self._diagnostics
-        woke, now = time.perf_counter(), node.now()
+        """`due` is when the tick could have begun, had it not waited for the other sensors."""
+        node = self._node
+        now = node.now()
         if missed := self._schedule.ticked(due, self._work, on_sample):
             node.queue(Event("overrun", value=missed))
-        frame, tick = node.step()
-        diagnostics.latencies.append(time.perf_counter() - woke)
+        tick = node.tick(node.take_queued())
         self._work = node.now() - now
-        if tick.mode == "run":
-            diagnostics.inferences.append(node.compute_seconds)
         if tick.mode != "passive":
-            diagnostics.missed += missed
+            node.diagnostics.missed += missed
         elif on_sample:  # nothing is being commanded, so the grid may jump to the sensors' phase
             self._schedule.restart(due)
             self._schedule.ticked(due, 0.0, on_sample)
-        node.tell_features(frame, tick)
 
     def _chores(self) -> None:
         wall = time.monotonic()
         if wall >= self._next_graph:
-            self._next_graph = wall + _GRAPH_SECONDS * (2 if self._node.result.mode == "run" else 1)
+            self._next_graph = wall + _GRAPH_SECONDS * (2 if self._node.latest.mode == "run" else 1)
             self._node.watch_graph()
         elif wall >= self._next_diagnostics:
             self._next_diagnostics = max(self._next_diagnostics + 1.0, wall + 0.5)
             if self._node.sim_time:
                 self._check_clock(wall)
-            self._diagnostics.publish()
+            self._node.publish_diagnostics()
 
     def _check_clock(self, wall: float) -> None:
         problem = ""
@@ -180,7 +176,7 @@ class TickLoop:
             problem = _NO_CLOCK
         elif wall - self._sim_changed > _PAUSED_SECONDS:
             problem = f"sim time is paused at {self._sim_now:.3f} s: no steps until /clock advances"
-        self._diagnostics.clock_problem = problem
+        self._node.diagnostics.clock_problem = problem
         if problem and wall - self._reminded >= _REMINDER_SECONDS - 1.0:
             self._reminded = wall + 1.0
             log.warning("%s", problem)

@@ -1,22 +1,20 @@
-"""The policy node: topics and services around one Supervisor. `TickLoop` drives it."""
+"""The policy node, and its tick. `TickLoop` decides when."""
 
 import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
-from rclpy.exceptions import InvalidTopicNameException
 from std_srvs.srv import Trigger
 
 from policy_runner.control.settings import Settings
-from policy_runner.control.supervisor import Supervisor, Tick
+from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Event, Frame, JointCommand, Reply
+from policy_runner.core.state import Event, EventKind, Frame, JointCommand, Reply, Tick
 from policy_runner.core.typed import Record
 from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.interface import InterfaceSettings
@@ -25,13 +23,19 @@ from policy_runner.interfaces.table import build_interface
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.policy.timing import choose_thread
-from policy_runner.ros import realtime, topics
+from policy_runner.recorder.flight_recorder import RecorderSettings
+from policy_runner.ros import realtime
 from policy_runner.ros.command_publisher import CommandPublisher
+from policy_runner.ros.diagnostics import Diagnostics
 from policy_runner.ros.executors import make_executor
 from policy_runner.ros.extensions.extension import Extension
+from policy_runner.ros.extensions.recorder import RecorderExtension
 from policy_runner.ros.extensions.table import EXTENSIONS
+from policy_runner.ros.interlocks.estop import EmergencyStop
+from policy_runner.ros.interlocks.rivals import RivalCheck
 from policy_runner.ros.parameters import declare
 from policy_runner.ros.settings import NodeSettings
+from policy_runner.ros.subscriptions import Subscriptions
 
 log = logging.getLogger(__name__)
 
@@ -39,34 +43,29 @@ PARAMETERS: list[type[Record]] = [
     NodeSettings,
     InterfaceSettings,
     Settings,
-    *(f.Parameters for f in EXTENSIONS),
+    RecorderSettings,
+    *(kind.Parameters for kind in EXTENSIONS),
 ]
-_STARTERS = ("stand", "start")
-_SERVICES = (*_STARTERS, "stop", "reset", "lie_down")
+_STARTERS: tuple[EventKind, ...] = ("stand", "start")
+_SERVICES: tuple[EventKind, ...] = (*_STARTERS, "stop", "reset", "lie_down")
 
 
 class PolicyNode:
+    """Topics and services around one Supervisor. To its extensions it is a `NodeContext`."""
+
     def __init__(self, ros: Any) -> None:
         """`ros` is the rclpy node."""
         self.ros = ros
         self.created = time.monotonic()
         self.settings = settings = declare(ros, NodeSettings)
-        supervisor_settings = declare(ros, Settings)
-        self.interface_settings = declare(ros, InterfaceSettings)
-        if not settings.policy:
-            raise InputError(
-                "parameter policy: not set. Give the bundle's folder: --ros-args -p policy:=FOLDER"
-            )
-        realtime.pin(settings.realtime)
-        policies = load_policies([settings.policy, *settings.policies], self._load)
-        for name, policy in policies.items():
-            choose_thread(name, policy, settings.background)
-        self.supervisor = Supervisor(policies, supervisor_settings)
-        for advice in self.supervisor.settings.advice():
-            log.warning("%s", advice)
-        robot = self.supervisor.robot
-        self.interface = build_interface(self.supervisor.robot, self.interface_settings)
-        self.inputs = Inputs(robot, self.interface.sensors)
+        control, output = declare(ros, Settings), declare(ros, InterfaceSettings)
+        self.policies = _load_policies(settings)
+        self._supervisor = Supervisor(self.policies, control)
+        self.robot = self._supervisor.robot
+        self.interface = build_interface(self.robot, output)
+        self.inputs = Inputs(self.robot, self.interface.sensors)
+        for note in (*control.advice(), *self.interface.notes):
+            log.warning("%s", note)
 
         self.sim_time = bool(ros.get_parameter("use_sim_time").value)
         clock = ros.get_clock()
@@ -75,42 +74,73 @@ class PolicyNode:
             (lambda: clock.now().nanoseconds * 1e-9) if self.sim_time else time.monotonic
         )
         self.executor = make_executor(ros, self.now, settings.loop == "direct")
-        deadline = settings.deadline_periods * robot.period
-        self.publisher = CommandPublisher(ros, self.interface, deadline, settings.dry_run)
+        deadline = settings.deadline_periods * self.robot.period
+        self._publisher = CommandPublisher(ros, self.interface, deadline, settings.dry_run)
+        self._subscriptions = Subscriptions(ros, self.executor)
         for source in self.inputs.sources:
             self.subscribe(source)
-
         self._events: deque[Event] = deque()
-        self._time = -math.inf
-        self.compute_seconds = 0.0  # of the last tick: guards, observation, inference and action
-        self.frame = self.inputs.frame(self.now(), step=False)
-        self.result = Tick("passive", None, "", next(iter(policies)))
-        self._listeners: list[Callable[[Frame, Tick], None]] = []
-        self.features: list[Extension] = []
-        for kind in EXTENSIONS:
-            self.features.append(feature := kind(self, declare(ros, kind.Parameters, kind.writable)))
-            if kind.after_tick is not Extension.after_tick and feature.follows_ticks:
-                self._listeners.append(feature.after_tick)
+        self._frame = self.inputs.frame(self.now(), step=False)
+        self.latest = Tick("passive", None, "", next(iter(self.policies)))
         self._starters: list[Any] = []
+
+        self.diagnostics = Diagnostics(self, self.executor.name)
+        self._estop = EmergencyStop(self)
+        self._rivals = RivalCheck(self, control.guards.rival, self.created)
+        self._extensions: list[Extension] = [
+            RecorderExtension(self, declare(ros, RecorderSettings), self._supervisor)
+        ]
+        for kind in EXTENSIONS:
+            if kind.wanted(self, parameters := declare(ros, kind.Parameters, kind.writable)):
+                self._extensions.append(kind(self, parameters))
         self.executor.refresh()
 
-    def offer_services(self) -> None:
-        services = {name: self.add_service(name, partial(self._serve, name)) for name in _SERVICES}
-        self._starters = [services[name] for name in _STARTERS]
-        self.executor.urgent_services = [services["stop"]]
-        self.executor.refresh()
+    def tick(self, events: Sequence[Event], step: bool = True) -> Tick:
+        """One period, or with `step` false only the answer to `events`."""
+        started = time.perf_counter()
+        frame = self._next_frame(events, step)
+        framed = time.perf_counter()
+        tick = self._supervisor.tick(frame)
+        decided = time.perf_counter()
+        self._publisher.send(tick, frame.stamp)
+        self._frame, self.latest = frame, tick
+        if step:
+            self.diagnostics.note(tick, time.perf_counter() - started, decided - framed)
+        for extension in self._extensions:
+            extension.after_tick(frame, tick)
+        return tick
+
+    def queue(self, event: Event) -> None:
+        self._events.append(event)
+
+    def take_queued(self) -> Sequence[Event]:
+        return [self._events.popleft() for _ in range(len(self._events))] if self._events else ()
+
+    def request(self, event: Event) -> Reply:
+        (reply,) = self.tick([event], step=False).replies
+        if event.kind == "stop":
+            # Services are not served in the order of their calls, and a start from before must not undo it.
+            overtaken = Trigger.Response(success=False, message="a stop came in meanwhile")
+            for service in self._starters:
+                self.executor.answer_waiting(service, overtaken)
+        if event.kind in _STARTERS and not reply.accepted:
+            return Reply(False, self._with_seen_names(reply.message))
+        return reply
+
+    def why_not_ready(self) -> str:
+        return self._with_seen_names(self._supervisor.why_not_ready(self._frame))
 
     def subscribe(self, source: Source) -> None:
-        try:
-            self.executor.subscribe(source, topics.message_type(source.type))
-        except InvalidTopicNameException:
-            raise InputError(
-                f"inputs: '{source.topic}' is no valid topic name. Rename it in the bundle."
-            ) from None
+        self._subscriptions.add(source)
+
+    def listen(
+        self, kind: Any, topic: str, callback: Callable[[Any], None], qos: Any, raw: bool = False
+    ) -> Any:
+        subscription = self.ros.create_subscription(kind, topic, callback, qos, raw=raw)
+        self.executor.refresh()
+        return subscription
 
     def add_service(self, name: str, answer: Callable[[], Reply]) -> Any:
-        """Offer `~/name` as a Trigger."""
-
         def serve(request: Any, response: Any) -> Any:
             reply = answer()
             response.success, response.message = reply.accepted, reply.message
@@ -118,28 +148,11 @@ class PolicyNode:
 
         return self.ros.create_service(Trigger, f"~/{name}", serve)
 
-    def queue(self, event: Event) -> None:
-        """Put an event into the next tick's frame. Safe from any thread."""
-        self._events.append(event)
-
-    def request(self, event: Event) -> Reply:
-        """Have an event answered now, without waiting for a tick. For the control thread, outside `after_tick`."""
-        frame = self._next_frame([event], step=False)
-        tick = self.send(frame)
-        self.tell_features(frame, tick)
-        if event.kind == "stop":
-            # Services are not served in the order of their calls, and a start from before must not undo it.
-            overtaken = Trigger.Response(success=False, message="a stop came in meanwhile")
-            for service in self._starters:
-                self.executor.answer_waiting(service, overtaken)
-        reply = tick.replies[0]
-        return reply if reply.accepted else Reply(False, self._with_seen_names(reply.message))
-
-    def step(self) -> tuple[Frame, Tick]:
-        """One tick, as far as sending its command. `tell_features` finishes it."""
-        events = [self._events.popleft() for _ in range(len(self._events))] if self._events else ()
-        frame = self._next_frame(events, step=True)
-        return frame, self.send(frame)
+    def offer_services(self) -> None:
+        services = {kind: self.add_service(kind, partial(self._serve, kind)) for kind in _SERVICES}
+        self._starters = [services[kind] for kind in _STARTERS]
+        self.executor.urgent_services = [services["stop"]]
+        self.executor.refresh()
 
     def rehearse(self) -> None:
         """Drain, amid a run of the parts of a tick that keep no state, whose results are dropped.
@@ -147,61 +160,47 @@ class PolicyNode:
         After a period's sleep the CPU's caches are cold, and a tick takes several times longer. This pays
         that price while the sample is still on its way. The model goes first, as its weights evict the rest.
         """
-        self.supervisor.policy.rehearse()
+        self._supervisor.policy.rehearse()
         self.executor.drain()
-        self.supervisor.guards.check_frame(self._next_frame((), step=False))
-
-    def send(self, frame: Frame) -> Tick:
-        started = time.perf_counter()
-        tick = self.supervisor.tick(frame)
-        self.compute_seconds = time.perf_counter() - started
-        self.publisher.send(tick, frame.stamp)
-        self.frame, self.result = frame, tick
-        return tick
-
-    def tell_features(self, frame: Frame, tick: Tick) -> None:
-        for warning in tick.warnings:
-            log.warning("%s", warning)
-        for listener in self._listeners:
-            listener(frame, tick)
+        self._supervisor.guards.check_frame(self.inputs.frame(self.now(), (), False))
 
     def watch_graph(self) -> None:
-        for feature in self.features:
-            feature.watch_graph()
+        self._subscriptions.follow_types()
+        self._estop.watch_graph()
+        self._rivals.watch_graph()
+        for extension in self._extensions:
+            extension.watch_graph()
 
-    def why_not_ready(self) -> str:
-        return self._with_seen_names(self.supervisor.why_not_ready(self.frame))
+    def publish_diagnostics(self) -> None:
+        statuses = [status for extension in self._extensions for status in extension.statuses()]
+        self.diagnostics.publish([self._rivals.status(), *statuses])
 
     def close(self, cause: str) -> None:
         """Leave the robot damping, whatever has gone wrong. `cause` is empty for a plain exit."""
         event = Event("fault", text=cause) if cause else Event("stop")
-        frame = msgspec.structs.replace(self.frame, events=[event], step=False)
+        frame = msgspec.structs.replace(self._frame, events=[event], step=False)
         try:
             try:
-                tick = self.send(frame)
+                tick = self._supervisor.tick(frame)
+                self._publisher.send(tick, frame.stamp)
             except Exception:
-                if self.result.command is not None:
-                    damping = self.supervisor.robot.damping_command(self.result.command.position)
-                    self.publisher.send_command(JointCommand(damping), frame.stamp, damping=True)
+                if self.latest.command is not None:
+                    damping = self.robot.damping_command(self.latest.command.position)
+                    self._publisher.send_command(JointCommand(damping), frame.stamp, damping=True)
                 raise
             if tick.command is not None:
                 for _ in range(2):  # a best-effort subscriber may lose one
                     time.sleep(0.01)
-                    self.publisher.send_command(tick.command, frame.stamp, damping=True)
-            self.tell_features(frame, tick)
+                    self._publisher.send_command(tick.command, frame.stamp, damping=True)
+            for extension in self._extensions:
+                extension.after_tick(frame, tick)
         finally:
-            self.publisher.flush()
-            for feature in self.features:
-                feature.close()
+            self._publisher.flush()
+            for extension in reversed(self._extensions):  # the recorder last: it may wait for its writing
+                extension.close()
             self.executor.close()
 
-    def _load(self, path: Path) -> LoadedPolicy:
-        settings = self.settings
-        return load_policy(
-            path, settings.threads, settings.provider, allow_fallback=settings.provider_fallback
-        )
-
-    def _serve(self, kind: str) -> Reply:
+    def _serve(self, kind: EventKind) -> Reply:
         if kind in _STARTERS:
             self.watch_graph()
         self.executor.drain()  # a start needs fresh samples, and a stop must forget the commands sent before it
@@ -212,12 +211,27 @@ class PolicyNode:
 
     def _next_frame(self, events: Sequence[Event], step: bool) -> Frame:
         now = self.now()
-        if now < self._time:
+        if now < self._frame.time:
             self.inputs.restart_time(now)
-        self._time = now
         return self.inputs.frame(now, events, step)
 
     def _with_seen_names(self, reason: str) -> str:
-        if "missing joints" not in reason:
+        if not reason or math.inf not in self._frame.joint_age:
             return reason
         return f"{reason}; joints seen: {', '.join(self.inputs.sensors.seen_names) or 'none'}"
+
+
+def _load_policies(settings: NodeSettings) -> Mapping[str, LoadedPolicy]:
+    if not settings.policy:
+        raise InputError("parameter policy: not set. Give the bundle's folder: --ros-args -p policy:=FOLDER")
+    realtime.pin(settings.realtime)
+    load = partial(
+        load_policy,
+        threads=settings.threads,
+        provider=settings.provider,
+        allow_fallback=settings.provider_fallback,
+    )
+    policies = load_policies([settings.policy, *settings.policies], load)
+    for name, policy in policies.items():
+        choose_thread(name, policy, settings.background)
+    return policies

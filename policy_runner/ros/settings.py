@@ -1,4 +1,4 @@
-"""The parameters of the two nodes, besides those of the Supervisor, the output and the features."""
+"""The parameters of the two nodes, besides those of the Supervisor, the output and the extensions."""
 
 from typing import Annotated, Literal
 
@@ -6,12 +6,16 @@ from policy_runner.core.typed import Record, doc
 
 
 class RealtimeSettings(Record, frozen=True):
+    """How the operating system schedules the node."""
+
     cpus: Annotated[list[Annotated[int, doc("cpu", ge=0)]], doc("Pin the node to these CPUs.")] = []
     priority: Annotated[int, doc("SCHED_FIFO priority; 0 leaves the scheduler alone.", ge=0, le=99)] = 0
     lock_memory: Annotated[bool, doc("Lock the node's pages in memory.")] = False
 
 
 class NodeSettings(Record, frozen=True):
+    """What the policy node loads, and how its loop runs."""
+
     policy: Annotated[str, doc("The bundle's folder. Required.")] = ""
     policies: Annotated[list[str], doc("More bundles to switch to. Each goes by its folder's name.")] = []
     autostart: Annotated[bool, doc("Start, once, as soon as every check passes.")] = False
@@ -40,6 +44,8 @@ class NodeSettings(Record, frozen=True):
 
 
 class SimNodeSettings(Record, frozen=True):
+    """How the simulated robot talks to the policy node."""
+
     policy: Annotated[str, doc("The bundle that gives the joints, poses and rate. Default: the demo's.")] = ""
     policies: Annotated[list[str], doc("The policy node's further bundles.")] = []
     interface: Annotated[str, doc("The messages to speak: one of the policy node's `output` choices.")] = (

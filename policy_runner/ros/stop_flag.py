@@ -6,6 +6,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class StopFlag:
+    """Raised by any signal that asks the process to end."""
+
     def __init__(self) -> None:
         self.raised = False
         for number in _SIGNALS:

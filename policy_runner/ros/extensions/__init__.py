@@ -1,1 +1,1 @@
-"""The optional parts of the policy node, one a file."""
+"""The optional parts of the policy node. `table.py` lists them."""

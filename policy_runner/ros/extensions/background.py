@@ -3,31 +3,30 @@
 import logging
 import queue
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Event, Frame
+from policy_runner.core.state import Event, Frame, Tick
 from policy_runner.policy.chunks import InferenceJob
+from policy_runner.ros.context import NodeContext
 from policy_runner.ros.extensions.extension import Extension
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
 
 log = logging.getLogger(__name__)
 
 
 class BackgroundInference(Extension):
-    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+    """Runs the jobs of slow models on a thread, and queues an event when one is done."""
+
+    @staticmethod
+    def wanted(node: NodeContext, parameters: Any) -> bool:
+        return any(policy.background for policy in node.policies.values())
+
+    def __init__(self, node: NodeContext, parameters: Any) -> None:
         self._node = node
-        self._policies = {
-            name: policy for name, policy in node.supervisor.policies.items() if policy.background
-        }
+        self._policies = {name: policy for name, policy in node.policies.items() if policy.background}
         self._submitted: dict[str, InferenceJob] = {}
         self._jobs: queue.SimpleQueue[tuple[str, InferenceJob] | None] = queue.SimpleQueue()
         self._worker = threading.Thread(target=self._work, name="inference", daemon=True)
-        self.follows_ticks = bool(self._policies)
-        if self._policies:
-            self._worker.start()
+        self._worker.start()
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
         for name, policy in self._policies.items():
@@ -36,9 +35,8 @@ class BackgroundInference(Extension):
                 self._jobs.put((name, policy.job))
 
     def close(self) -> None:
-        if self._policies:
-            self._jobs.put(None)
-            self._worker.join(timeout=3.0)  # onnxruntime aborts if the interpreter exits under it
+        self._jobs.put(None)
+        self._worker.join(timeout=3.0)  # onnxruntime aborts if the interpreter exits under it
 
     def _work(self) -> None:
         for name, job in iter(self._jobs.get, None):

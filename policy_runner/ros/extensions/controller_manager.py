@@ -2,18 +2,16 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InstallError
-from policy_runner.core.state import MOVING, Event, Frame
+from policy_runner.core.state import MOVING, Event, Frame, Tick
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.ros2_control import ControllerInterface
 from policy_runner.ros import topics
-from policy_runner.ros.extensions.extension import Extension, Status
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext, StartBlock
+from policy_runner.ros.diagnostics import Status
+from policy_runner.ros.extensions.extension import Extension
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +21,8 @@ _EXIT_SECONDS = 0.3  # for the request to leave before its client does
 
 
 class ManagerSettings(Record, frozen=True):
+    """Which controller to deactivate, and whom to ask."""
+
     deactivate: Annotated[bool, doc("Deactivate the position controller on a fault and at exit.")] = True
     name: Annotated[str, doc("The manager's node. Default: `controller_manager`, beside the controller.")] = (
         ""
@@ -33,15 +33,21 @@ class ManagerSettings(Record, frozen=True):
 
 
 class ManagerParameters(Record, frozen=True):
+    """The parameters under `controller_manager`."""
+
     controller_manager: ManagerSettings = ManagerSettings()
 
 
 class ControllerManager(Extension):
-    """Controllers for gains, velocity and effort stay active: they carry the damping."""
+    """Watches the controllers, and deactivates the one for positions. The others carry the damping."""
 
     Parameters = ManagerParameters
 
-    def __init__(self, node: "PolicyNode", parameters: ManagerParameters) -> None:
+    @staticmethod
+    def wanted(node: NodeContext, parameters: ManagerParameters) -> bool:
+        return isinstance(node.interface, ControllerInterface) and not node.settings.dry_run
+
+    def __init__(self, node: NodeContext, parameters: ManagerParameters) -> None:
         self._node = node
         self._settings = settings = parameters.controller_manager
         self._switch: _ServiceCall | None = None
@@ -49,12 +55,10 @@ class ControllerManager(Extension):
         self._next_list = 0.0
         self._holding = False  # it may be applying a target of ours; otherwise it is not ours to deactivate
         self._asked = False
-        self._reason = ""
-        output = node.interface
-        if not isinstance(output, ControllerInterface) or node.settings.dry_run:
-            self.follows_ticks = False
-            return
-        (namespace, name), *others = (_controller_on(node.ros, channel.topic) for channel in output.channels)
+        self._block = StartBlock(node, "controller")
+        (namespace, name), *others = (
+            _controller_on(node.ros, channel.topic) for channel in node.interface.channels
+        )
         self._controller = settings.controller or name
         self._needed = [self._controller, *(other for _, other in others if other)]
         self._manager = settings.name or f"{namespace}/controller_manager"
@@ -90,20 +94,20 @@ class ControllerManager(Extension):
         if self._list:
             if response := self._list.take():
                 active = {each.name for each in response.controller if each.state == "active"}
-                self._set_inactive([name for name in self._needed if name not in active])
+                inactive = ", ".join(name for name in self._needed if name not in active)
+                self._block.set(inactive and f"not active in {self._manager}: {inactive}")
             if not self._list.pending and time.monotonic() >= self._next_list:
                 self._next_list = time.monotonic() + _LIST_SECONDS
                 self._list.send()
-        if (
-            self._reason and self._node.supervisor.mode in MOVING
-        ):  # activating it now would make the joints jump
-            self._node.request(Event("fault", text=self._reason))
+        # Activating it now would make the joints jump.
+        if self._block.reason and self._node.latest.mode in MOVING:
+            self._node.request(Event("fault", text=self._block.reason))
 
     def statuses(self) -> list[Status]:
         if not self._switch:
             return []
         absent = "" if self._switch.client.service_is_ready() else f"{self._manager} is not there"
-        problem = absent or self._reason
+        problem = absent or self._block.reason
         return [Status("controller", "WARN" if problem else "OK", problem or f"feeding {self._controller}")]
 
     def close(self) -> None:
@@ -112,12 +116,6 @@ class ControllerManager(Extension):
                 self._deactivate()
             if self._switch.pending:
                 time.sleep(_EXIT_SECONDS)
-
-    def _set_inactive(self, names: list[str]) -> None:
-        reason = f"not active in {self._manager}: {', '.join(names)}" if names else ""
-        if reason != self._reason:
-            self._reason = reason
-            self._node.request(Event("block", "controller", self._reason))
 
     def _deactivate(self) -> None:
         assert self._switch

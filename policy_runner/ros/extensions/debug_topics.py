@@ -1,36 +1,35 @@
 """The observation and the models' outputs under `~/debug/`, built only while somebody listens."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import NDArray
 from std_msgs.msg import Float64MultiArray
 
-from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Frame
+from policy_runner.core.state import Frame, Tick
 from policy_runner.interfaces.messages import encode_array
+from policy_runner.ros.context import NodeContext
 from policy_runner.ros.extensions.extension import Extension
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
 
 
 class DebugTopics(Extension):
-    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+    """Publishes each tensor of the running policy that has a subscriber."""
+
+    def __init__(self, node: NodeContext, parameters: Any) -> None:
         self._tensors: dict[str, dict[str, NDArray[Any]]] = {}  # by topic, then by policy
-        for policy, loaded in node.supervisor.policies.items():
-            for stage in loaded.models:
-                model = stage.onnx
-                main = max(model.observed, key=lambda name: model.inputs[name].size)
+        for policy_name, policy in node.policies.items():
+            for model in policy.models:
+                onnx = model.onnx
+                main = max(onnx.observed, key=lambda name: onnx.inputs[name].size)
                 for name, tensor in (
-                    {name: model.inputs[name] for name in model.observed} | model.outputs
+                    {name: onnx.inputs[name] for name in onnx.observed} | onnx.outputs
                 ).items():
                     if name == main:
                         name = (
-                            "observation" if stage is loaded.models[-1] else stage.file.removesuffix(".onnx")
+                            "observation" if model is policy.models[-1] else model.file.removesuffix(".onnx")
                         )
-                    if name not in model.state.values():
-                        self._tensors.setdefault(_topic_name(name), {})[policy] = tensor
+                    if name not in onnx.state.values():
+                        self._tensors.setdefault(_topic_name(name), {})[policy_name] = tensor
         self._publishers = {
             topic: node.ros.create_publisher(Float64MultiArray, f"~/debug/{topic}", 10)
             for topic in self._tensors

@@ -1,39 +1,29 @@
 """What an optional part of the policy node looks like."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
-from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Frame
+from policy_runner.core.state import Frame, Tick
 from policy_runner.core.typed import Record
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
-
-
-@dataclass(frozen=True)
-class Status:
-    """One entry of /diagnostics."""
-
-    name: str
-    level: Literal["OK", "WARN", "ERROR", "STALE"]
-    message: str
-    values: dict[str, object] = field(default_factory=dict)
+from policy_runner.ros.context import NodeContext
+from policy_runner.ros.diagnostics import Status
 
 
 class Extension:
-    """Everything here runs on the control thread, between ticks: keep it short, and never block.
+    """An optional part of the node. It runs on the control thread, between ticks: keep it short, and never block.
 
-    A feature changes the robot's motion only through `node.request` and `node.queue`, so that recordings
-    hold what it did. The loop serves subscriptions, services and clients, but no timers.
+    The loop serves subscriptions, services and clients, but no timers.
     """
 
-    Parameters: ClassVar[type[Record]] = Record
+    Parameters: ClassVar[type[Record]] = Record  # declared even where the extension is not wanted
     writable: ClassVar[Sequence[str]] = ()  # parameters that may be set while running
-    follows_ticks = True  # a feature that turns out to have no work clears this in `__init__`
 
-    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+    @staticmethod
+    def wanted(node: NodeContext, parameters: Any) -> bool:
+        """Whether this node has work for it. If not, it is never made."""
+        return True
+
+    def __init__(self, node: NodeContext, parameters: Any) -> None:
         pass
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:

@@ -2,18 +2,17 @@
 
 import logging
 import math
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 from sensor_msgs.msg import Joy
 
 from policy_runner.core.typed import Record, doc
-from policy_runner.interfaces.gamepad import Buttons, Pad, PadSettings
 from policy_runner.ros import topics
-from policy_runner.ros.extensions.extension import Extension, Status
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext
+from policy_runner.ros.diagnostics import Status
+from policy_runner.ros.extensions.extension import Extension
+from policy_runner.ros.pad import Buttons, Pad, PadSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ _SILENT_SECONDS = 1.0
 
 
 class GamepadSettings(PadSettings, frozen=True):
-    """The defaults suit an Xbox pad under `joy_node`."""
+    """A gamepad's axes and buttons. The defaults suit an Xbox pad under `joy_node`."""
 
     enabled: Annotated[bool, doc("Take the command and the mode buttons from `joy`.")] = False
     axes: Annotated[
@@ -46,25 +45,29 @@ class GamepadSettings(PadSettings, frozen=True):
 
 
 class GamepadParameters(Record, frozen=True):
+    """The parameters under `gamepad`."""
+
     gamepad: GamepadSettings = GamepadSettings()
 
 
 class Gamepad(Extension):
+    """Passes the buttons and axes of each Joy message to a Pad."""
+
     Parameters = GamepadParameters
 
-    def __init__(self, node: "PolicyNode", parameters: GamepadParameters) -> None:
+    @staticmethod
+    def wanted(node: NodeContext, parameters: GamepadParameters) -> bool:
+        return parameters.gamepad.enabled
+
+    def __init__(self, node: NodeContext, parameters: GamepadParameters) -> None:
         self._node = node
-        self._settings = settings = parameters.gamepad
+        self._settings = parameters.gamepad
         self._heard = -math.inf
         self._problem = ""
-        if settings.enabled:
-            names = [str(number) for number in range(_MOST_BUTTONS)]
-            self._pad = Pad("gamepad", settings, names, node.supervisor, node.request, node.inputs.command)
-            node.ros.create_subscription(Joy, "joy", self._hear, topics.listening(_QUEUE))
+        self._pad = Pad("gamepad", parameters.gamepad, [str(number) for number in range(_MOST_BUTTONS)], node)
+        node.listen(Joy, "joy", self._hear, topics.listening(_QUEUE))
 
     def statuses(self) -> list[Status]:
-        if not self._settings.enabled:
-            return []
         if self._node.now() - self._heard > _SILENT_SECONDS:
             return [Status("joy", "STALE", "silent: its stop button may not work")]
         return [Status("joy", "WARN" if self._problem else "OK", self._problem or "receiving")]

@@ -3,15 +3,14 @@
 import logging
 import math
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from policy_runner.core.state import MOVING
 from policy_runner.interfaces.sources import Source
 from policy_runner.ros import topics
-from policy_runner.ros.extensions.extension import Extension, Status
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext
+from policy_runner.ros.diagnostics import Status
+from policy_runner.ros.extensions.extension import Extension
 
 log = logging.getLogger(__name__)
 
@@ -20,32 +19,18 @@ _SILENT_SECONDS = 1.0
 
 
 class InputWatch(Extension):
-    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+    """Reports on each input, in the log and in /diagnostics."""
+
+    def __init__(self, node: NodeContext, parameters: Any) -> None:
         self._node = node
         self._counted = self._reminded = time.monotonic()
-        self._warned: set[Source] = set()
         self._counts: dict[Source, tuple[int, int]] = {}
-
-    def watch_graph(self) -> None:
-        """A subscription of the wrong type hears nothing, so each follows its publishers' type."""
-        for source in self._node.inputs.sources:
-            if len(source.types) > 1:
-                offered = {each.topic_type for each in topics.publishers(self._node.ros, source.topic)}
-                if source.type not in offered and (usable := offered.intersection(source.types)):
-                    source.type = min(usable)
-                    self._node.subscribe(source)
-                    log.info("%s: listening for %s", source.topic, source.type)
-                if (unheard := offered - {source.type}) and source not in self._warned:
-                    self._warned.add(source)
-                    log.warning(
-                        "%s: its %s goes unheard: publish only %s", source.topic, min(unheard), source.type
-                    )
 
     def statuses(self) -> list[Status]:
         now = time.monotonic()
         elapsed, self._counted = now - self._counted, now
         statuses = [self._status(source, elapsed) for source in self._node.inputs.sources]
-        if now - self._reminded >= _REMINDER_SECONDS and self._node.supervisor.mode not in MOVING:
+        if now - self._reminded >= _REMINDER_SECONDS and self._node.latest.mode not in MOVING:
             self._reminded = now
             self._say_what_is_missing()
         return statuses
@@ -84,5 +69,5 @@ class InputWatch(Extension):
                 dropping,
             )
         anything_heard = node.inputs.sources[0].received
-        if anything_heard and node.supervisor.mode == "passive" and (reason := node.why_not_ready()):
+        if anything_heard and node.latest.mode == "passive" and (reason := node.why_not_ready()):
             log.warning("not ready to start: %s", reason)

@@ -3,17 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from rcl_interfaces.msg import SetParametersResult
 
-from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Event, Frame, Reply
+from policy_runner.core.state import Event, Frame, Reply, Tick
 from policy_runner.core.typed import Record, doc
+from policy_runner.ros.context import NodeContext
 from policy_runner.ros.extensions.extension import Extension
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
 
 _MAX_TASK = 1000
 # The task is repeated, so that the flight recorder's window holds it too.
@@ -25,20 +22,22 @@ _SERVICES = {
 }
 
 
+class LabelParameters(Record, frozen=True):
+    """The label that is a parameter."""
+
+    task: Annotated[
+        str,
+        doc("The task of the running episode and of later ones. Set it at any time.", max_length=_MAX_TASK),
+    ] = ""
+
+
 class EpisodeLabels(Extension):
-    """Each label is for the episode that is running, or else for the one that ended last."""
+    """Takes labels for the episode that is running, or else for the one that ended last."""
 
-    class Parameters(Record, frozen=True):
-        task: Annotated[
-            str,
-            doc(
-                "The task of the running episode and of later ones. Set it at any time.", max_length=_MAX_TASK
-            ),
-        ] = ""
-
+    Parameters = LabelParameters
     writable = ("task",)
 
-    def __init__(self, node: "PolicyNode", parameters: Parameters) -> None:
+    def __init__(self, node: NodeContext, parameters: LabelParameters) -> None:
         self._node = node
         self._task = parameters.task
         self._task_sent = -math.inf

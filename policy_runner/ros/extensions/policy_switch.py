@@ -2,19 +2,16 @@
 
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
 
-from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import Event, Frame
+from policy_runner.core.state import Event, Frame, Tick
 from policy_runner.core.typed import Record, doc
+from policy_runner.ros.context import NodeContext
 from policy_runner.ros.extensions.extension import Extension
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
 
 log = logging.getLogger(__name__)
 
@@ -22,23 +19,27 @@ _NAME = "active_policy"
 
 
 class SwitchParameters(Record, frozen=True):
+    """The parameter that names the policy in charge."""
+
     active_policy: Annotated[
         str, doc("The policy in charge, by its folder's name. Set it to switch. Default: `policy`.")
     ] = ""
 
 
 class PolicySwitch(Extension):
+    """Keeps `active_policy` and the Supervisor in step, whichever changes first."""
+
     Parameters = SwitchParameters
     writable = (_NAME,)
 
-    def __init__(self, node: "PolicyNode", parameters: SwitchParameters) -> None:
+    def __init__(self, node: NodeContext, parameters: SwitchParameters) -> None:
         self._node = node
-        self._policy = node.result.policy
+        self._policy = node.latest.policy
         self._shown = parameters.active_policy
         self._showing = False
         self._ticked = False
         if first := parameters.active_policy:
-            if first not in (policies := node.supervisor.policies):
+            if first not in (policies := node.policies):
                 raise InputError(f"{_NAME}: no policy '{first}' is loaded. {suggest(first, policies)}")
             node.queue(Event("switch", first))
         else:

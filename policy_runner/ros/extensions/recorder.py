@@ -2,27 +2,25 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING
 
-from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import Frame, Reply
+from policy_runner.control.supervisor import Supervisor
+from policy_runner.core.state import Frame, Reply, Tick
 from policy_runner.recorder.flight_recorder import FlightRecorder, RecorderSettings
-from policy_runner.ros.extensions.extension import Extension, Status
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext
+from policy_runner.ros.diagnostics import Status
+from policy_runner.ros.extensions.extension import Extension
 
 log = logging.getLogger(__name__)
 
 
 class RecorderExtension(Extension):
-    Parameters = RecorderSettings
+    """Hands every frame and tick to the recorder. It alone gets the Supervisor, whose state it saves."""
 
-    def __init__(self, node: "PolicyNode", parameters: RecorderSettings) -> None:
+    def __init__(self, node: NodeContext, parameters: RecorderSettings, supervisor: Supervisor) -> None:
         self._enabled = parameters.flight_recorder.enabled
         # Frames are timed by the monotonic clock, and bags by the calendar.
-        offset = 0 if node.sim_time else time.time_ns() - time.monotonic_ns()
-        self._recorder = FlightRecorder(node.supervisor, parameters, offset, node.settings.realtime.cpus)
+        offset = time.time_ns() - time.monotonic_ns() if node.now is time.monotonic else 0
+        self._recorder = FlightRecorder(supervisor, parameters, offset, node.settings.realtime.cpus)
         if self._recorder.run:
             log.info("recording to %s", self._recorder.run)
         node.add_service("save", self._save)

@@ -4,26 +4,23 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from rcl_interfaces.msg import SetParametersResult
 
 from policy_runner.bundle.reference_schema import ClipFile
-from policy_runner.control.supervisor import Tick
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import Array, Event, Frame, Reply
+from policy_runner.core.state import Array, Event, Frame, Reply, Tick
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError
 from policy_runner.interfaces.sources import Source
-from policy_runner.ros import topics
-from policy_runner.ros.extensions.extension import Extension, Status
+from policy_runner.ros.context import NodeContext
+from policy_runner.ros.diagnostics import Status
+from policy_runner.ros.extensions.extension import Extension
 from policy_runner.tracking.loading import find_clips, load_clip
 from policy_runner.tracking.player import ClipPlayer
 from policy_runner.tracking.stream import STREAMS, stream_event
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
 
 log = logging.getLogger(__name__)
 
@@ -47,21 +44,31 @@ class _Stream(Source):
             self._take(stream_event(self.topic, values))
 
 
-class ReferenceControl(Extension):
-    class Parameters(Record, frozen=True):
-        clips: Annotated[str, doc("A clip, or a folder of clips, for policies that follow any motion.")] = ""
-        clip: Annotated[str, doc("The clip that `~/play` plays. Set it at any time. Default: the first.")] = (
-            ""
-        )
-        encoder_mode: Annotated[
-            str, doc("The encoder mode for clips. Set it at any time. Default: the first.")
-        ] = ""
+class ReferenceParameters(Record, frozen=True):
+    """The clips to load, and which to play."""
 
+    clips: Annotated[str, doc("A clip, or a folder of clips, for policies that follow any motion.")] = ""
+    clip: Annotated[str, doc("The clip that `~/play` plays. Set it at any time. Default: the first.")] = ""
+    encoder_mode: Annotated[
+        str, doc("The encoder mode for clips. Set it at any time. Default: the first.")
+    ] = ""
+
+
+class ReferenceControl(Extension):
+    """Turns services, parameters and streams into events for the clip players."""
+
+    Parameters = ReferenceParameters
     writable = ("clip", "encoder_mode")
 
-    def __init__(self, node: "PolicyNode", parameters: Parameters) -> None:
+    @staticmethod
+    def wanted(node: NodeContext, parameters: ReferenceParameters) -> bool:
+        return (
+            any(policy.reference for policy in node.policies.values()) or parameters != ReferenceParameters()
+        )
+
+    def __init__(self, node: NodeContext, parameters: ReferenceParameters) -> None:
         self._node = node
-        references = {name: loaded.reference for name, loaded in node.supervisor.policies.items()}
+        references = {name: loaded.reference for name, loaded in node.policies.items()}
         self._players = {
             name: player for name, player in references.items() if isinstance(player, ClipPlayer)
         }
@@ -70,14 +77,11 @@ class ReferenceControl(Extension):
         self._streams = [_Stream(topic, self._take) for topic in STREAMS] if self._open else []
         self._refusal = self._shown_refusal = ""
         self._ticked = False
-        self.follows_ticks = bool(self._players)
         for policy, clips in self._extra.items():
             node.queue(self._event("clip", next(iter(clips)), [policy]))
         for name in self.writable:
             if value := getattr(parameters, name):
                 node.queue(self._event(name, value, list(self._players)))
-        if not self._players:
-            return
         for stream in self._streams:
             node.subscribe(stream)
         for kind in ("play", "pause"):
@@ -95,7 +99,7 @@ class ReferenceControl(Extension):
             raise InputError(
                 f"parameter clips: {path} holds no SONIC clip folder, .npz or .onnx. Check the path."
             )
-        contracts = {policy: self._node.supervisor.policies[policy].bundle.contract for policy in self._open}
+        contracts = {policy: self._node.policies[policy].bundle.contract for policy in self._open}
         return {
             policy: {
                 name: load_clip(file, ClipFile(str(file)), contract, self._players[policy].layout)
@@ -107,7 +111,7 @@ class ReferenceControl(Extension):
     def _event(self, parameter: str, value: str, policies: Sequence[str]) -> Event:
         """For the current policy if it knows `value`, or else for the first that does."""
         known: list[str] = []
-        for policy in sorted(policies, key=lambda name: name != self._node.result.policy):
+        for policy in sorted(policies, key=lambda name: name != self._node.latest.policy):
             playback, extra = self._players[policy].playback, self._extra.get(policy, {})
             known += [*extra, *playback.clips] if parameter == "clip" else playback.spec.modes
             if value in known and parameter == "clip":
@@ -130,13 +134,13 @@ class ReferenceControl(Extension):
         )
 
     def _ask(self, event: Event) -> Reply:
-        if (mode := self._node.supervisor.mode) != "run":
+        if (mode := self._node.latest.mode) != "run":
             return Reply(False, f"in {mode}, the policy is not running; start it first")
-        unstarted = event.kind == "play" and not self._node.supervisor.policy.steps
+        unstarted = event.kind == "play" and not self._node.policies[self._node.latest.policy].steps
         return self._node.request(Event("cue") if unstarted else event)
 
     def _take(self, event: Event) -> None:
-        if self._node.supervisor.mode == "run" and self._node.result.policy in self._open:
+        if self._node.latest.mode == "run" and self._node.latest.policy in self._open:
             self._node.queue(event)
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
@@ -148,15 +152,8 @@ class ReferenceControl(Extension):
                 elif event.kind in _STREAM_EVENTS and reply.message:
                     log.info("%s", reply.message)
 
-    def watch_graph(self) -> None:
-        for stream in self._streams:
-            offered = {each.topic_type for each in topics.publishers(self._node.ros, stream.topic)}
-            if usable := [kind for kind in stream.types if kind in offered and stream.type not in offered]:
-                stream.type = usable[0]
-                self._node.subscribe(stream)
-
     def statuses(self) -> list[Status]:
-        player = self._players.get(self._node.result.policy)
+        player = self._players.get(self._node.latest.policy)
         if player is None:
             return []
         refusal, self._refusal = self._refusal, ""

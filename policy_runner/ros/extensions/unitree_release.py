@@ -5,17 +5,16 @@ import logging
 import math
 import secrets
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from policy_runner.core.errors import InstallError
-from policy_runner.core.state import Event, Reply
+from policy_runner.core.state import Reply
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.unitree.interface import UnitreeInterface
 from policy_runner.ros import topics
-from policy_runner.ros.extensions.extension import Extension, Status
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext, StartBlock
+from policy_runner.ros.diagnostics import Status
+from policy_runner.ros.extensions.extension import Extension
 
 log = logging.getLogger(__name__)
 
@@ -28,32 +27,36 @@ _RELEASE_SECONDS = 10.0
 
 
 class ReleaseParameters(Record, frozen=True):
+    """The parameter about Unitree's own controller."""
+
     motion_switcher: Annotated[
         bool, doc("Ask a Unitree robot whether its own controller is active, and offer `~/release`.")
     ] = True
 
 
 class BuiltInController(Extension):
-    """Two witnesses, as neither is sure to be there: others' messages on `lowcmd`, and the motion switcher."""
+    """Blocks a start, going by others' messages on `lowcmd` and by the motion switcher: either may be absent."""
 
     Parameters = ReleaseParameters
 
-    def __init__(self, node: "PolicyNode", parameters: ReleaseParameters) -> None:
+    @staticmethod
+    def wanted(node: NodeContext, parameters: ReleaseParameters) -> bool:
+        return isinstance(node.interface, UnitreeInterface)
+
+    def __init__(self, node: NodeContext, parameters: ReleaseParameters) -> None:
         self._node = node
         self._output = output = node.interface
-        self._watching = isinstance(output, UnitreeInterface) and not node.settings.dry_run
+        self._watching = not node.settings.dry_run
         self._switcher: _Switcher | None = None
         self._no_switcher = "dry_run sends nothing" if node.settings.dry_run else "motion_switcher is off"
         self._listening_until: float | None = None
         self._foreign = -math.inf
-        self._reason = ""
-        if not isinstance(output, UnitreeInterface):
-            return
+        self._block = StartBlock(node, "built-in controller")
         node.add_service("release", self._release)
         if self._watching:
             channel = output.channels[0]
             kind = topics.message_type(channel.type)
-            node.ros.create_subscription(kind, channel.topic, self._hear, topics.listening(10), raw=True)
+            node.listen(kind, channel.topic, self._hear, topics.listening(10), raw=True)
         if self._watching and parameters.motion_switcher:
             try:
                 self._switcher = _Switcher(node.ros)
@@ -76,19 +79,16 @@ class BuiltInController(Extension):
             reason = "still listening for another controller"
         else:
             reason = self._switcher.objection() if self._switcher else ""
-        if reason != self._reason:
-            self._reason = reason
-            self._node.request(Event("block", "built-in controller", reason))
-            if reason and now >= self._listening_until:
-                log.warning("%s", reason)
+        if self._block.set(reason) and reason and now >= self._listening_until:
+            log.warning("%s", reason)
 
     def statuses(self) -> list[Status]:
         if not self._watching:
             return []
-        if not self._reason:
+        if not self._block.reason:
             return [Status("built-in controller", "OK", "not commanding")]
-        passive = self._node.supervisor.mode == "passive"
-        return [Status("built-in controller", "WARN" if passive else "ERROR", self._reason)]
+        passive = self._node.latest.mode == "passive"
+        return [Status("built-in controller", "WARN" if passive else "ERROR", self._block.reason)]
 
     def _hear(self, data: bytes) -> None:
         assert isinstance(self._output, UnitreeInterface)

@@ -1,20 +1,20 @@
 """What a Unitree robot's LowState carries besides joints and IMU: its model, temperatures and remote."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from policy_runner.control.supervisor import Tick
-from policy_runner.core.state import MOVING, Event, Frame
+from policy_runner.core.state import MOVING, Event, Frame, Tick
 from policy_runner.core.typed import Record, doc
-from policy_runner.interfaces.gamepad import Buttons, Pad, PadSettings
 from policy_runner.interfaces.unitree.layout import BUTTONS
 from policy_runner.interfaces.unitree.lowstate import LowState, decode_remote
-from policy_runner.ros.extensions.extension import Extension, Status
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext, StartBlock
+from policy_runner.ros.diagnostics import Status
+from policy_runner.ros.extensions.extension import Extension
+from policy_runner.ros.pad import Buttons, Pad, PadSettings
 
 
 class RemoteSettings(PadSettings, frozen=True):
+    """The buttons of a Unitree remote."""
+
     enabled: Annotated[bool, doc("Take the command and the mode buttons from a Unitree remote.")] = True
     stop: Buttons = "select, L2+B"
     stand: Buttons = "L2+up"
@@ -25,6 +25,8 @@ class RemoteSettings(PadSettings, frozen=True):
 
 
 class UnitreeParameters(Record, frozen=True):
+    """The parameters about what a LowState carries."""
+
     remote: RemoteSettings = RemoteSettings()
     warn_temperature: Annotated[
         float, doc("Warn when a Unitree motor is hotter, degrees Celsius.", ge=0, le=200)
@@ -32,33 +34,34 @@ class UnitreeParameters(Record, frozen=True):
 
 
 class UnitreeRobot(Extension):
+    """Checks the robot's model and temperatures, and passes its remote to a Pad."""
+
     Parameters = UnitreeParameters
 
-    def __init__(self, node: "PolicyNode", parameters: UnitreeParameters) -> None:
+    @staticmethod
+    def wanted(node: NodeContext, parameters: UnitreeParameters) -> bool:
+        return isinstance(node.interface.sensors, LowState)
+
+    def __init__(self, node: NodeContext, parameters: UnitreeParameters) -> None:
         self._node = node
         self._limit = parameters.warn_temperature
-        self._state = state = node.interface.sensors if isinstance(node.interface.sensors, LowState) else None
-        self._blocked = ""
-        self.follows_ticks = state is not None
-        if state and parameters.remote.enabled:
-            self._pad = Pad(
-                "remote", parameters.remote, BUTTONS, node.supervisor, node.request, node.inputs.command
-            )
-            state.on_remote = self._hear_remote
+        assert isinstance(node.interface.sensors, LowState)
+        self._state = node.interface.sensors
+        self._block = StartBlock(node, "lowstate")
+        if parameters.remote.enabled:
+            self._pad = Pad("remote", parameters.remote, BUTTONS, node)
+            self._state.on_remote = self._hear_remote
 
     def watch_graph(self) -> None:
-        if state := self._state:
-            reason = state.wrong_machine() if state.connected else "lowstate: nothing usable received"
-            if reason != self._blocked:
-                self._blocked = reason
-                self._node.request(Event("block", "lowstate", reason))
+        state = self._state
+        self._block.set(state.wrong_machine() if state.connected else "lowstate: nothing usable received")
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
-        if self._state and frame.step and tick.mode in MOVING and (reason := self._state.wrong_machine()):
+        if frame.step and tick.mode in MOVING and (reason := self._state.wrong_machine()):
             self._node.queue(Event("fault", text=reason))
 
     def statuses(self) -> list[Status]:
-        if not self._state or not (temperatures := self._state.temperatures()):
+        if not (temperatures := self._state.temperatures()):
             return []
         hottest = max(temperatures, key=temperatures.__getitem__)
         values: dict[str, object] = {f"{name} (C)": degrees for name, degrees in temperatures.items()}

@@ -2,32 +2,28 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING, Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Bool
 
 from policy_runner.core.state import Event
 from policy_runner.ros import topics
-from policy_runner.ros.extensions.extension import Extension
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext
 
 log = logging.getLogger(__name__)
 
 _LATCHED_SECONDS = 1.0
 
 
-class EmergencyStop(Extension):
-    """No one QoS hears every publisher, never loses a message and gets a latched one, so we follow theirs."""
+class EmergencyStop:
+    """Listens to `estop`. No one QoS hears every publisher, loses nothing and is latched, so it follows theirs."""
 
-    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+    def __init__(self, node: NodeContext) -> None:
         self._node = node
         self._engaged = self._warned = False
         self._awaited_until: float | None = None
         self._durabilities: set[DurabilityPolicy] = set()
-        node.ros.create_subscription(Bool, "estop", self._hear, topics.listening(10))
+        node.listen(Bool, "estop", self._hear, topics.listening(10))
 
     def watch_graph(self) -> None:
         for publisher in topics.publishers(self._node.ros, "estop"):
@@ -38,8 +34,7 @@ class EmergencyStop(Extension):
                 hear, qos = (
                     (self._hear_latched, topics.LATCHED) if latched else (self._hear, QoSProfile(depth=10))
                 )
-                self._node.ros.create_subscription(Bool, "estop", hear, qos)
-                self._node.executor.refresh()
+                self._node.listen(Bool, "estop", hear, qos)
                 if latched:
                     self._awaited_until = time.monotonic() + _LATCHED_SECONDS
                     self._node.request(

@@ -2,25 +2,25 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING, Any
 
+from policy_runner.control.settings import RivalGuard
 from policy_runner.core.state import Event
+from policy_runner.interfaces.unitree.interface import UnitreeInterface
 from policy_runner.ros import topics
-from policy_runner.ros.extensions.extension import Extension, Status
-
-if TYPE_CHECKING:
-    from policy_runner.ros.node import PolicyNode
+from policy_runner.ros.context import NodeContext, StartBlock
+from policy_runner.ros.diagnostics import Status
 
 log = logging.getLogger(__name__)
 
 
-class Rivals(Extension):
-    """A rival blocks a start. It is no fault later on: launching a second node must not drop the robot."""
+class RivalCheck:
+    """Blocks a start while there is a rival. That is no fault later on: a second node must not drop the robot."""
 
-    def __init__(self, node: "PolicyNode", parameters: Any) -> None:
+    def __init__(self, node: NodeContext, guard: RivalGuard, launched: float) -> None:
         self._node = node
         self._topic = node.interface.channels[0].topic
-        self._reason = ""
+        self._block = StartBlock(node, "rival")
+        self._fault_until = launched + guard.limit if guard.enabled else 0.0
 
     def watch_graph(self) -> None:
         ros = self._node.ros
@@ -29,7 +29,7 @@ class Rivals(Extension):
         names = [topics.owner(publisher) for publisher in topics.publishers(ros, self._topic)]
         if ros.get_fully_qualified_name() in names:
             names.remove(ros.get_fully_qualified_name())
-        if self._node.interface_settings.output == "unitree":
+        if isinstance(self._node.interface, UnitreeInterface):
             # The vendor's own programs may keep a silent publisher. Their traffic is watched instead.
             names = [name for name in names if name != topics.UNNAMED]
         reason = (
@@ -37,14 +37,11 @@ class Rivals(Extension):
             if names
             else ""
         )
-        if reason != self._reason:
-            self._reason = reason
-            self._node.request(Event("block", "rival", reason))
-            if reason:
-                log.warning("%s", reason)
-                guard = self._node.supervisor.settings.guards.rival
-                if guard.enabled and time.monotonic() - self._node.created < guard.limit:
-                    self._node.request(Event("fault", text=reason))  # it may have been there before our start
+        if self._block.set(reason) and reason:
+            log.warning("%s", reason)
+            if time.monotonic() < self._fault_until:
+                self._node.request(Event("fault", text=reason))  # it may have been there before our start
 
-    def statuses(self) -> list[Status]:
-        return [Status("output", "WARN" if self._reason else "OK", self._reason or "no rival publisher")]
+    def status(self) -> Status:
+        reason = self._block.reason
+        return Status("output", "WARN" if reason else "OK", reason or "no rival publisher")

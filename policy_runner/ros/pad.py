@@ -3,19 +3,18 @@
 import itertools
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
-from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import MOVING, Event, Reply
+from policy_runner.core.state import MOVING, Event, EventKind
 from policy_runner.core.typed import NonNegative, Record, doc
 from policy_runner.interfaces.messages import Floats
-from policy_runner.interfaces.sources import CommandSource
+from policy_runner.ros.context import NodeContext
 
 log = logging.getLogger(__name__)
 
-ACTIONS = ("stop", "reset", "stand", "start", "switch", "lie_down")
+ACTIONS: tuple[EventKind, ...] = ("stop", "reset", "stand", "start", "switch", "lie_down")
 # Full stick for a bundle that states no trained range: m/s, m/s, rad/s.
 _CAUTIOUS = (0.5, 0.3, 0.5)
 
@@ -25,6 +24,8 @@ Buttons = Annotated[
 
 
 class PadSettings(Record, frozen=True):
+    """How far the sticks steer."""
+
     dead_zone: Annotated[
         float, doc("The share of a stick's travel that counts as centred.", ge=0, le=0.9)
     ] = 0.1
@@ -38,20 +39,14 @@ class PadSettings(Record, frozen=True):
 
 
 class Pad:
-    """`settings` also has one field of `Buttons` for each of `ACTIONS`. Bit i is the button `names[i]`."""
+    """Turns buttons into requests, and sticks into the command.
 
-    def __init__(
-        self,
-        name: str,
-        settings: PadSettings,
-        names: Sequence[str],
-        supervisor: Supervisor,
-        request: Callable[[Event], Reply],
-        command: CommandSource | None,
-    ) -> None:
-        self._name, self._settings = name, settings
-        self._supervisor, self._request = supervisor, request
-        self._command = command if supervisor.robot.needs.command == "velocity" else None
+    `settings` also has one field of `Buttons` for each of `ACTIONS`. Bit i is the button `names[i]`.
+    """
+
+    def __init__(self, name: str, settings: PadSettings, names: Sequence[str], node: NodeContext) -> None:
+        self._name, self._settings, self._node = name, settings, node
+        self._command = node.inputs.command if node.robot.needs.command == "velocity" else None
         self.chords = {
             action: _parse(f"{name}.{action}", str(getattr(settings, action)), names) for action in ACTIONS
         }
@@ -75,7 +70,7 @@ class Pad:
                 pressed = [a for a in ACTIONS if self._down(a, buttons) and not self._down(a, before)]
                 if len(pressed) == 1:  # several at once is a hand or a knee on the pad
                     self._ask(pressed[0])
-        if self._stopping and self._supervisor.mode in MOVING:
+        if self._stopping and self._node.latest.mode in MOVING:
             self._ask("stop")
 
     def steer(self, sticks: Floats, now: float) -> None:
@@ -97,21 +92,20 @@ class Pad:
         self._steering = steering
 
     def _limits(self) -> Sequence[tuple[float, float]]:
-        trained = self._supervisor.policy.bundle.contract.command.limits
+        trained = self._node.robot.bundles[self._node.latest.policy].contract.command.limits
         if trained and len(trained) == 3 and not self._settings.max_command:
             return trained
         return [(-most, most) for most in self._settings.max_command or _CAUTIOUS]
 
-    def _down(self, action: str, buttons: int) -> bool:
+    def _down(self, action: EventKind, buttons: int) -> bool:
         return any(buttons & chord == chord for chord in self.chords[action])
 
-    def _ask(self, action: str) -> None:
+    def _ask(self, action: EventKind) -> None:
         following = ""
         if action == "switch":
-            policies = self._supervisor.policies
-            names, current = list(policies), list(policies.values()).index(self._supervisor.policy)
-            following = names[(current + 1) % len(names)]
-        reply = self._request(Event(action, following))
+            names = list(self._node.policies)
+            following = names[(names.index(self._node.latest.policy) + 1) % len(names)]
+        reply = self._node.request(Event(action, following))
         if reply.accepted:
             log.info("%s: %s: %s", self._name, action, reply.message)
         else:

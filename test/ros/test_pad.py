@@ -1,6 +1,7 @@
 """Buttons and sticks against a real Supervisor."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ from support.bundles import DEFAULT_POSE, write_walker
 from support.unitree import supervise
 
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Event, Frame
-from policy_runner.interfaces.gamepad import Pad, PadSettings
+from policy_runner.core.state import Event, Frame, Tick
 from policy_runner.interfaces.sources import velocity_command
+from policy_runner.ros.pad import Pad, PadSettings
 
 NAMES = "ABCDEFG"
 
@@ -34,9 +35,14 @@ def bundles(tmp_path_factory):
 
 
 class Bench:
+    """The part of a NodeContext that a Pad uses."""
+
     def __init__(self, bundles, **settings):
         self.supervisor, self.command, self.asked = supervise(*bundles), velocity_command(), []
-        self.pad = Pad("pad", Map(**settings), NAMES, self.supervisor, self.request, self.command)
+        self.robot, self.policies = self.supervisor.robot, self.supervisor.policies
+        self.inputs = SimpleNamespace(command=self.command)
+        self.latest = Tick("passive", None, "", next(iter(self.policies)))
+        self.pad = Pad("pad", Map(**settings), NAMES, self)
 
     def request(self, event):
         self.asked.append(f"{event.kind} {event.name}".strip())
@@ -51,7 +57,8 @@ class Bench:
             events=[event],
             step=False,
         )
-        return self.supervisor.tick(frame).replies[0]
+        self.latest = self.supervisor.tick(frame)
+        return self.latest.replies[0]
 
     def press(self, *messages):
         for held in messages:
