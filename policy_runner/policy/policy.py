@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import Array, Event, JointCommand, Needs, RobotState, Snapshot
+from policy_runner.core.state import Array, Event, EventKind, JointCommand, Needs, RobotState, Snapshot
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policy
 
@@ -104,7 +104,7 @@ class Policy:
             raise InputError("this policy follows no reference motion.")
         if action not in _REQUESTS:
             raise InputError(f"'{action}' is no request. {suggest(action, _REQUESTS)}")
-        kind = "cue" if action == "play" and not self._loaded.steps else action
+        kind = "cue" if action == "play" and not self._loaded.steps else cast(EventKind, action)
         return self._reference.request(Event(kind, text=name, value=float(force)))
 
     def save_state(self) -> Snapshot:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Array, JointCommand
+from policy_runner.core.state import Array, EventKind, JointCommand
 from policy_runner.sim.command_buffer import CommandBuffer
 from policy_runner.sim.display import Display, open_displays
 from policy_runner.sim.outcome import Meter, Progress, SimOutcome
@@ -98,8 +98,8 @@ class World:
             or next((leg for leg in self._legs if self.run_time < leg.until), self._legs[-1]).command
         )
 
-    def take_request(self) -> str:
-        """A service that the operator calls now, or ""."""
+    def take_request(self) -> EventKind | None:
+        """A service that the operator calls now, if any."""
         if (
             self.scenario.tour
             and self._script_over
@@ -108,7 +108,7 @@ class World:
         ):
             self._asked_to_lie_down = True
             return "lie_down"
-        return ""
+        return None
 
     def report(self, mode: str, fault: str) -> None:
         """The controller's state. The harness lets go at the first `run`."""

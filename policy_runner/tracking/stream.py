@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Array, Event
+from policy_runner.core.state import Array, Event, EventKind
 from policy_runner.tracking.clip import SMPL_SIZE, Clip, ClipLayout, unit
 
 # A frame is the joint positions, their velocities and the base's quaternion, then what its kind adds.
@@ -36,8 +36,8 @@ class Stream(msgspec.Struct, frozen=True):
 
 
 def stream_event(name: str, values: ArrayLike) -> Event:
-    kind, _, text = name.partition("/")
-    return Event(kind, text=text, data=np.array(values, float))
+    kind: EventKind = "token" if name == "token" else "reference"
+    return Event(kind, text=name.partition("/")[2], data=np.array(values, float))
 
 
 def split_rows(data: Array | None, width: int, name: str) -> Array:
