@@ -3,9 +3,9 @@
 from policy_runner.bundle.folder import Bundle
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Snapshot
+from policy_runner.policy.inference.binding import Selector
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime
-from policy_runner.policy.inference.selector import Selector
 from policy_runner.policy.observation.observer import Observer
 from policy_runner.policy.observation.reference_player import ReferencePlayer
 from policy_runner.policy.observation.signals import Signals

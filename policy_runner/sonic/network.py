@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policy_runner.core.errors import InputError
+from policy_runner.policy.inference.binding import Selector
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.providers import CPU
 from policy_runner.policy.inference.runtime import Runtime
-from policy_runner.policy.inference.selector import Selector
 from policy_runner.policy.inference.selfcheck import TOLERANCE, check_against_cpu, deviation
 from policy_runner.sonic.release import ports_of
 

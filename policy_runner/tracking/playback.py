@@ -122,21 +122,15 @@ class Playback:
         """What is being followed."""
         if self.stream and self.stream.kind != "token":
             return self.stream.rows
-        return self._table_of(self.now.clip, self.now.table)
-
-    def _table_of(self, clip: str, given: Array | None) -> Array:
-        return given if given is not None else self.clips[clip] if clip else self.layout.standing
+        now = self.now
+        if now.table is not None:
+            return now.table
+        return self.clips[now.clip] if now.clip else self.layout.standing
 
     def _follow(self, clip: str, table: Array | None, mode: str | None = None) -> None:
         now = self.now
-        now.clip, now.table, now.frame, now.playing, now.ended, now.changed = (
-            clip,
-            table,
-            0,
-            False,
-            False,
-            True,
-        )
+        now.clip, now.table, now.frame = clip, table, 0
+        now.playing, now.ended, now.changed = False, False, True
         self.stream = None
         now.mode = mode or self._mode_for(self.table)
 

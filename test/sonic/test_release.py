@@ -15,9 +15,9 @@ from support.sonic_clips import Watched
 from policy_runner import Policy
 from policy_runner.core.errors import InputError
 from policy_runner.policy.inference import branches
+from policy_runner.policy.inference.binding import Selector
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime
-from policy_runner.policy.inference.selector import Selector
 from policy_runner.sonic.files import constants
 
 MODES = Selector("obs_dict", 0, [0, 1, 2])

@@ -13,6 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from policy_runner.export.onnx_file import free_batch
+from policy_runner.policy.inference.binding import Selector
 from policy_runner.policy.inference.branches import (
     Shapes,
     constant_node,
@@ -24,7 +25,6 @@ from policy_runner.policy.inference.branches import (
 )
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime, open_session
-from policy_runner.policy.inference.selector import Selector
 
 _ONE_HOTS = ("ScatterND", "ScatterElements", "OneHot")
 

@@ -1,7 +1,8 @@
 """A session bound once to the arrays that it reads and writes."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,18 @@ log = logging.getLogger(__name__)
 
 Tensors = dict[str, NDArray[Any]]
 Run = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Selector:
+    """The slot of a model's input that picks a branch, and the values that it can hold."""
+
+    input: str
+    slot: int  # in the flattened input
+    values: Sequence[float]
+
+    def write(self, inputs: Tensors, value: float) -> None:
+        inputs[self.input].flat[self.slot] = value
 
 
 def bind(session: Any, model: Path | bytes, runtime: Runtime, inputs: Tensors, outputs: Tensors) -> Run:

@@ -13,9 +13,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from policy_runner.policy.inference.binding import Tensors, randomize
+from policy_runner.policy.inference.binding import Selector, Tensors, randomize
 from policy_runner.policy.inference.runtime import Runtime, open_session
-from policy_runner.policy.inference.selector import Selector
 
 _LAYERS = ("Gemm", "MatMul", "Conv")
 _NOISE = (1.0, 30.0)  # a quantiser hides small changes

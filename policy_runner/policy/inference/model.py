@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from policy_runner.core.errors import CheckError, InputError, one_line, suggest
 from policy_runner.core.state import Snapshot
-from policy_runner.policy.inference.binding import Run, Tensors, agree, bind
+from policy_runner.policy.inference.binding import Run, Selector, Tensors, agree, bind
 from policy_runner.policy.inference.providers import NAMES
 from policy_runner.policy.inference.runtime import Runtime, open_session
-from policy_runner.policy.inference.selector import Selector
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """Which slots of a model's input hold what."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from policy_runner.policy.observation.observer import Observer
 
@@ -17,11 +18,7 @@ class SlotRange:
 
 def input_blocks(observer: Observer) -> list[SlotRange]:
     blocks: list[SlotRange] = []
-    for term, age in observer.history.blocks:
-        start = blocks[-1].stop if blocks else 0
-        stop = start + observer.terms[term].size
-        if blocks and blocks[-1].term == term:
-            blocks[-1] = SlotRange(blocks[-1].start, stop, term, (*blocks[-1].ages, age))
-        else:
-            blocks.append(SlotRange(start, stop, term, (age,)))
+    for term, run in groupby(observer.history.blocks, lambda block: block[0]):
+        start, ages = blocks[-1].stop if blocks else 0, tuple(age for _, age in run)
+        blocks.append(SlotRange(start, start + len(ages) * observer.terms[term].size, term, ages))
     return blocks
