@@ -28,10 +28,7 @@ from policy_runner.bags.storage.blocks import (
 )
 from policy_runner.core.errors import InputError
 from policy_runner.core.files import check_readable
-from policy_runner.interfaces.topic_map import (
-    Topic,
-    describe_topics,
-)
+from policy_runner.interfaces.topic_map import Topic, describe_topics
 
 _time = itemgetter(2)
 

@@ -12,9 +12,7 @@ from policy_runner.core.errors import InputError
 from policy_runner.dataset.episode_file import Episode, Labels
 from policy_runner.dataset.joint_tracks import Track, commanded_joints, find_topics, read_track
 from policy_runner.interfaces.cdr import MalformedError, Reader
-from policy_runner.interfaces.topic_map import (
-    Topic,
-)
+from policy_runner.interfaces.topic_map import Topic
 
 Indices = NDArray[np.int64]
 

@@ -16,13 +16,7 @@ from policy_runner.interfaces.cdr import MalformedError, read_stamp
 from policy_runner.interfaces.interface import CommandDecoder, InterfaceSettings
 from policy_runner.interfaces.joint_states import JointStates
 from policy_runner.interfaces.table import DECODERS
-from policy_runner.interfaces.topic_map import (
-    TOPIC_TYPES,
-    Topic,
-    TopicMap,
-    has_name,
-    is_copy,
-)
+from policy_runner.interfaces.topic_map import TOPIC_TYPES, Topic, TopicMap, has_name, is_copy
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.interfaces.unitree.motors import Motors
 

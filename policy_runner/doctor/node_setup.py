@@ -8,11 +8,7 @@ from policy_runner.core.typed import convert
 from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.interface import InterfaceSettings
 from policy_runner.interfaces.table import build_interface
-from policy_runner.interfaces.topic_map import (
-    Topic,
-    TopicMap,
-    full_names,
-)
+from policy_runner.interfaces.topic_map import Topic, TopicMap, full_names
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.policy.loaded_policy import LoadedPolicy
 

@@ -9,9 +9,7 @@ from policy_runner.core.state import Array
 from policy_runner.doctor.finding import Finding, combine, some
 from policy_runner.doctor.readings import Readings
 from policy_runner.interfaces.sources import Source
-from policy_runner.interfaces.topic_map import (
-    TOPIC_TYPES,
-)
+from policy_runner.interfaces.topic_map import TOPIC_TYPES
 
 _SLOWEST = 0.9  # of the policy's rate
 _SHORTEST_SECONDS = 0.5

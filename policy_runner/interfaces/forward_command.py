@@ -9,13 +9,7 @@ from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError
-from policy_runner.interfaces.interface import (
-    ROWS,
-    Channel,
-    CommandDecoder,
-    InterfaceSettings,
-    output_order,
-)
+from policy_runner.interfaces.interface import ROWS, Channel, CommandDecoder, InterfaceSettings, output_order
 from policy_runner.interfaces.ros2_control import ControllerInterface, command_rows
 
 

@@ -11,9 +11,7 @@ from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.inputs import SensorReader, StandardSensors
-from policy_runner.interfaces.topic_map import (
-    TOPIC_TYPES,
-)
+from policy_runner.interfaces.topic_map import TOPIC_TYPES
 
 ROWS = ("position", "velocity", "effort", "kp", "kd")  # of a command
 OutputArrays = Annotated[

@@ -10,9 +10,7 @@ from policy_runner.interfaces.cdr import MalformedError, read_stamp
 from policy_runner.interfaces.messages import JointStateLayout
 from policy_runner.interfaces.sources import ZERO_STAMP, Source
 from policy_runner.interfaces.synchronizer import Arrivals
-from policy_runner.interfaces.topic_map import (
-    TOPIC_TYPES,
-)
+from policy_runner.interfaces.topic_map import TOPIC_TYPES
 
 # Bounds on what a publisher that keeps changing its names can make us remember.
 _MAX_LAYOUTS = 8

@@ -7,12 +7,7 @@ import numpy as np
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces.cdr import MalformedError, Reader, Writer
-from policy_runner.interfaces.interface import (
-    Channel,
-    CommandDecoder,
-    InterfaceSettings,
-    output_order,
-)
+from policy_runner.interfaces.interface import Channel, CommandDecoder, InterfaceSettings, output_order
 from policy_runner.interfaces.ros2_control import ControllerInterface
 
 

@@ -2,11 +2,7 @@
 
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError
-from policy_runner.interfaces.interface import (
-    ROWS,
-    InterfaceSettings,
-    RobotInterface,
-)
+from policy_runner.interfaces.interface import ROWS, InterfaceSettings, RobotInterface
 
 
 class ControllerInterface(RobotInterface):

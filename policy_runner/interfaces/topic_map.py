@@ -62,7 +62,7 @@ class TopicMap:
 
         A remapping comes first, then the role's name in any namespace, then what is left of a fitting type.
         """
-        check_remaps(self.remaps, roles)
+        _check_remaps(self.remaps, roles)
         fits = {role: self._remapped(role, types) for role, types in roles.items()}
         for by_name in (True, False):
             for role, types in roles.items():
@@ -97,7 +97,7 @@ class TopicMap:
 
 def full_names(roles: Collection[str], namespace: str, remaps: Mapping[str, str]) -> dict[str, str]:
     """Each role's topic on a live graph, as ROS resolves it."""
-    check_remaps(remaps, roles)
+    _check_remaps(remaps, roles)
     names = {}
     for role in roles:
         name = remaps.get(role, role)
@@ -120,7 +120,7 @@ def parse_topic_options(options: Iterable[str]) -> dict[str, str]:
     return remaps
 
 
-def check_remaps(remaps: Mapping[str, str], roles: Collection[str]) -> None:
+def _check_remaps(remaps: Mapping[str, str], roles: Collection[str]) -> None:
     for role in remaps.keys() - set(roles):
         raise InputError(f"--topic {role}: nothing here uses a topic '{role}'. {suggest(role, roles)}")
 

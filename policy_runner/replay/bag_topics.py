@@ -6,11 +6,7 @@ from policy_runner.core.errors import InputError
 from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.interface import CommandDecoder, InterfaceSettings
 from policy_runner.interfaces.table import DECODERS
-from policy_runner.interfaces.topic_map import (
-    TOPIC_TYPES,
-    TopicMap,
-    has_name,
-)
+from policy_runner.interfaces.topic_map import TOPIC_TYPES, TopicMap, has_name
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.interfaces.unitree.motors import choose_preset, find_motors
 from policy_runner.replay.request import ReplayRequest

@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from typing import Protocol
 
 from policy_runner.replay.replayers import Replayer, Sample
 
@@ -40,7 +39,7 @@ class Arrivals:
         return sorted(self._gaps, reverse=True)
 
 
-class FrameSource(Protocol):
+class FrameSource:
     """An opened bag: its samples, and the replayer that suits them."""
 
     joint_names: Sequence[str]
@@ -50,10 +49,13 @@ class FrameSource(Protocol):
     arrivals: dict[str, Arrivals]  # filled for a report only
     warnings: list[str]
 
-    def samples(self) -> Iterator[Sample]: ...
+    def samples(self) -> Iterator[Sample]:
+        raise NotImplementedError
 
     def guard(self, sample: Sample) -> str:
         """What a guard says of this frame, where the replayer has none."""
+        return ""
 
     def sensor_order(self) -> Sequence[str]:
         """The joints as the robot's messages list them."""
+        return self.joint_names

@@ -13,12 +13,12 @@ from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.recorder.format import bundle_hash
 from policy_runner.recorder.recording import Recording
-from policy_runner.replay.frame_source import Arrivals
-from policy_runner.replay.replayers import Replayer, Sample, SupervisorReplayer, TickResult
+from policy_runner.replay.frame_source import Arrivals, FrameSource
+from policy_runner.replay.replayers import Sample, SupervisorReplayer, TickResult
 from policy_runner.replay.request import ReplayRequest
 
 
-class RecordedFrames:
+class RecordedFrames(FrameSource):
     """The `FrameSource` of a recording."""
 
     def __init__(self, bag: Bag, request: ReplayRequest, against: Path | None) -> None:
@@ -26,22 +26,20 @@ class RecordedFrames:
             raise InputError(f"{bag.path}: a recording replays whole, as it is. Leave out --start and --end.")
         self._recording = recording = Recording(bag)
         self._report = request.report
-        self.joint_names: Sequence[str] = recording.joint_names
+        self.joint_names = recording.joint_names
         self.topics: dict[str, str] = {}
         self.arrivals: dict[str, Arrivals] = {}
-        self.warnings: list[str] = []
+        self.warnings = []
         settings = convert(recording.header.settings, Settings, str(bag.path), "settings")
         policies = self._match_bundles(request.bundles)
-        self.replayer: Replayer = SupervisorReplayer(policies, self.joint_names, settings)
-        self.against: Replayer | None = None
+        self.replayer = SupervisorReplayer(policies, self.joint_names, settings)
+        self.against = None
         if against:
             others = load_policies(request.bundles[1:], self._load)
             first = next(name for name, policy in policies.items() if policy is self._first)
+            others[self._given_as[first]] = self._load(against)
             self.against = self.replayer.with_policies(
-                {
-                    name: self._load(against) if name == first else others[self._given_as[name]]
-                    for name in policies
-                }
+                {name: others[self._given_as[name]] for name in policies}
             )
 
     def samples(self) -> Iterator[Sample]:
@@ -65,12 +63,6 @@ class RecordedFrames:
             )
         for arrivals in self.arrivals.values():
             arrivals.silent_until(time)
-
-    def guard(self, sample: Sample) -> str:
-        return ""
-
-    def sensor_order(self) -> Sequence[str]:
-        return self.joint_names
 
     def _load(self, path: Path) -> LoadedPolicy:
         """As the node did: the thread count and provider decide the last bit."""

@@ -13,8 +13,8 @@ from policy_runner.core.errors import InputError
 from policy_runner.interfaces.unitree.lowstate import LowState
 from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.replay.bag_topics import BagTopics
-from policy_runner.replay.frame_source import Arrivals
-from policy_runner.replay.replayers import PolicyReplayer, Replayer, Sample
+from policy_runner.replay.frame_source import Arrivals, FrameSource
+from policy_runner.replay.replayers import PolicyReplayer, Sample
 from policy_runner.replay.request import ReplayRequest
 from policy_runner.replay.targets import RecordedTargets
 
@@ -22,7 +22,7 @@ from policy_runner.replay.targets import RecordedTargets
 _LONGEST_SILENCE_NS = 60 * 10**9
 
 
-class TopicFrames:
+class TopicFrames(FrameSource):
     """The `FrameSource` of a bag of sensor topics."""
 
     def __init__(self, bag: Bag, request: ReplayRequest, against: Path | None) -> None:
@@ -35,10 +35,10 @@ class TopicFrames:
         self._rate = robot.rate
         self._guards = build_guards(robot, GuardSettings())
         self._unseen = build_start_checks(robot, GuardSettings())[0]
-        self.joint_names: Sequence[str] = robot.joint_names
-        self.replayer: Replayer = PolicyReplayer(policies, robot.joint_names)
-        self.against: Replayer | None = PolicyReplayer(others, robot.joint_names) if against else None
-        self.warnings: list[str] = []
+        self.joint_names = robot.joint_names
+        self.replayer = PolicyReplayer(policies, robot.joint_names)
+        self.against = PolicyReplayer(others, robot.joint_names) if against else None
+        self.warnings = []
 
         found = BagTopics(bag, robot, request)
         self._inputs = inputs = found.inputs
@@ -144,7 +144,7 @@ class TopicFrames:
             raise InputError(f"{self._bag.path}: it has no input after --start. Give an earlier one.")
         if missing := self._missing(last):
             self._note_drops()
-            seen = ", ".join(self._inputs.sensors.seen_names) or "none"
+            seen = ", ".join(self.sensor_order()) or "none"
             notes = [f"joints seen: {seen}"] if math.inf in self._inputs.frame(0.0).joint_age else []
             raise InputError(
                 f"{self._bag.path}: the policy never has all of its inputs: "

@@ -12,7 +12,6 @@ from policy_runner.core.errors import InputError
 from policy_runner.core.files import atomic_file
 from policy_runner.recorder.recording import is_recording
 from policy_runner.replay.comparison import Comparison
-from policy_runner.replay.frame_source import FrameSource
 from policy_runner.replay.from_recording import RecordedFrames
 from policy_runner.replay.from_topics import TopicFrames
 from policy_runner.replay.npz_file import EarlierOutput, NpzWriter
@@ -23,6 +22,7 @@ from policy_runner.replay.request import Change, Difference, ReplayRequest, Repl
 from policy_runner.replay.suspects import find_suspect
 
 _MAX_CHANGES = 200
+_TOO_MANY = f"only the first {_MAX_CHANGES} changes of mode or fault are listed"
 _PROGRESS_TICKS = 1000
 _NUMBER = re.compile(r"-?\b(\d[\d.]*(e[-+]?\d+)?|nan|inf)\b")
 
@@ -48,7 +48,7 @@ class _Replay:
             and against.suffix != ".yaml"
         )
         recording = is_recording(bag)
-        self._source: FrameSource = (RecordedFrames if recording else TopicFrames)(
+        self._source = (RecordedFrames if recording else TopicFrames)(
             bag, request, None if from_file else against
         )
         names = self._source.joint_names
@@ -131,7 +131,5 @@ class _Replay:
             self._standing = standing
             if len(self._result.changes) < _MAX_CHANGES:
                 self._result.changes.append(Change(time, outcome.mode, outcome.policy, fault))
-            elif (
-                note := f"only the first {_MAX_CHANGES} changes of mode or fault are listed"
-            ) not in self._source.warnings:
-                self._source.warnings.append(note)
+            elif _TOO_MANY not in self._source.warnings:
+                self._source.warnings.append(_TOO_MANY)

@@ -8,10 +8,7 @@ from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, read_stamp
-from policy_runner.interfaces.interface import (
-    Channel,
-    InterfaceSettings,
-)
+from policy_runner.interfaces.interface import Channel, InterfaceSettings
 from policy_runner.interfaces.ros2_control import command_rows, fixed_gains
 from policy_runner.interfaces.table import INTERFACES
 from policy_runner.sim.sensors import SensorReading
