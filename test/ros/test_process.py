@@ -59,7 +59,7 @@ def test_a_rival_that_is_found_just_after_the_start_is_a_fault(ros, walker, tmp_
 BROKEN_SUPERVISOR = """
 from policy_runner.control.supervisor import Supervisor
 tick = Supervisor.tick
-Supervisor.tick = lambda self, frame: 1 / 0 if frame.step and self.engine.signals.step > 3 else tick(self, frame)
+Supervisor.tick = lambda self, frame: 1 / 0 if frame.step and self.policy.steps > 3 else tick(self, frame)
 """
 
 
