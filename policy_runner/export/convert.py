@@ -30,8 +30,8 @@ def convert_network(
 
     # torch takes seconds to import, so a wrong file is refused first.
     require("torch", "export")
+    from policy_runner.export.checkpoints.context import CheckpointContext
     from policy_runner.export.checkpoints.formats import read_checkpoint
-    from policy_runner.export.checkpoints.reading import CheckpointReader
     from policy_runner.export.networks.network import one_thread
     from policy_runner.export.torchscript.reader import read_torchscript
     from policy_runner.export.writers.model_files import write_model_files
@@ -42,5 +42,5 @@ def convert_network(
             if options.activation:
                 policy.notes.append("--activation is not used: a TorchScript file holds its own.")
         else:
-            policy = read_checkpoint(kind, CheckpointReader(path, configs, options.activation))
+            policy = read_checkpoint(kind, CheckpointContext(path, configs, options.activation))
         return write_model_files(policy, options, folder / "policy.onnx", str(path))

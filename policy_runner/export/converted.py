@@ -32,7 +32,7 @@ class ConvertedModel:
     """A `policy.onnx` that was written and compared with its source."""
 
     source_kind: str  # for people: "rsl_rl 3.x checkpoint"
-    architecture: list[str]  # for people: one line a stage
+    architecture: list[str]  # for people: one line for each part
     selftest: SelfTest  # outputs are the source's, not the ONNX file's
     max_error: float
     stacked_input: StackedInput | None = None  # set where the source's config describes one frame only

@@ -138,7 +138,7 @@ def _settle_width(model: onnx.ModelProto, session: Any, source: Path) -> dict[st
     if not candidates:
         return {}
     types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-    feed = {
+    inputs = {
         spec.name: np.ones(
             [size if isinstance(size, int) and size > 0 else 1 for size in spec.shape],
             onnx.helper.tensor_dtype_to_np_dtype(types[spec.name] or onnx.TensorProto.FLOAT),
@@ -150,17 +150,17 @@ def _settle_width(model: onnx.ModelProto, session: Any, source: Path) -> dict[st
 
     def runs(name: str, width: int) -> bool:
         try:
-            session.run(None, feed | {name: np.ones((*feed[name].shape[:-1], width), np.float32)}, quiet)
+            session.run(None, inputs | {name: np.ones((*inputs[name].shape[:-1], width), np.float32)}, quiet)
         except Exception:  # onnxruntime's errors share no base class
             return False
         return True
 
-    for value in sorted(candidates, key=lambda value: -feed[value.name].ndim):
+    for value in sorted(candidates, key=lambda value: -inputs[value.name].ndim):
         # One value broadcasts to any width, so it proves nothing.
         width = next((n for n in range(2, _MAX_SEARCHED_WIDTH + 1) if runs(value.name, n)), None)
         if width and not (runs(value.name, 1) and runs(value.name, width + 1)):
             value.type.tensor_type.shape.dim[-1].dim_value = width
-            return {value.name: width * feed[value.name].size}
+            return {value.name: width * inputs[value.name].size}
     if not runs(candidates[0].name, 1):
         raise InputError(
             f"{source}: the width of {', '.join(value.name for value in candidates)} is left open, and "

@@ -99,7 +99,7 @@ def _build(job: _Job) -> ExportReport:
     kind = file_kind(job.source)
     if kind == "other":
         raise InputError(f"{job.source}: not a checkpoint, TorchScript or ONNX file. Is it the right file?")
-    model, assembly = _BUILDERS.get(kind, _from_torch)(job)
+    model, assembly = _from_onnx(job) if kind == "onnx" else _from_torch(job)
     places = [Path(ours.origin).parent for ours in job.configs.ours]
     copy_clips(assembly.data, [*places, Path(), job.source.parent], job.folder)
     save_selftests(job.folder, {MODEL_FILE: model.selftest})
@@ -173,7 +173,3 @@ def _from_torch(job: _Job) -> tuple[ConvertedModel, Assembly]:
     assembly = assemble(job.configs, job.robot, network, request.contract)
     assembly.data["todo"] = assembly.todo = [*model.todo, *assembly.todo]
     return model, assembly
-
-
-# By kind of file. Every other kind is one that torch reads.
-_BUILDERS = {"onnx": _from_onnx}

@@ -11,6 +11,8 @@ from policy_runner.export.converted import ModelOptions
 
 @dataclass(frozen=True)
 class ExportRequest:
+    """What `policy-export` was asked to do: the source, the output and every option."""
+
     source: Path  # a file or a run folder
     output: Path | None  # None only for a SONIC release's batch files, which go beside its models
     configs: Sequence[Path] = ()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from policy_runner.export.checkpoints.agent_config import AgentConfig
-from policy_runner.export.checkpoints.reading import CheckpointReader, section
+from policy_runner.export.checkpoints.context import CheckpointContext, section
 from policy_runner.export.checkpoints.rsl_rl import check_action_size, read_activation
 from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks.blocks import L2Norm, SimNorm, linears
@@ -25,11 +25,11 @@ def recognises(data: dict[str, Any]) -> bool:
     return any(key.partition(".")[0] in ENCODERS for key in key_names(section(data, "model_state_dict")[1]))
 
 
-def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
-    weights = Weights(section(data, "model_state_dict")[1], reading.path)
-    config = AgentConfig("rsl_rl", reading.path, reading.configs)
+def read(data: dict[str, Any], context: CheckpointContext) -> SourcePolicy:
+    weights = Weights(section(data, "model_state_dict")[1], context.path)
+    config = AgentConfig("rsl_rl", context.path, context.configs)
     if data.get("obs_norm_state_dict"):
-        raise reading.error(
+        raise context.error(
             "a CTS checkpoint with a normaliser comes from a fork that is unknown here. "
             "Call export_policy_as_onnx(policy, path, normalizer) in its training script."
         )
@@ -39,27 +39,27 @@ def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
         if origin is None and key == "norm_type" and config.get("runner.policy_class_name"):
             value, origin = "l2norm", None  # a whole config without the key predates the choice
         elif origin is None and key == "norm_type" and (value := _trained_norm(data, weights)):
-            reading.facts[f"{key} {value}"] = "the optimiser's state in the checkpoint"
+            context.facts[f"{key} {value}"] = "the optimiser's state in the checkpoint"
             return value
         elif origin is None and stock:
-            reading.facts[f"{key} hides the command"] = "go2_rl_gym's own mask, which fits the weights"
+            context.facts[f"{key} hides the command"] = "go2_rl_gym's own mask, which fits the weights"
             return stock
         elif origin is None:
-            raise reading.error(
+            raise context.error(
                 f"{key} is not stored in a checkpoint, and no config states it. Pass the run's config.yaml "
                 f"with --config, or a file that says `policy: {{{key}: {_EXAMPLES[key]}}}`."
             )
-        reading.facts[f"{key} {value}" if isinstance(value, str) else key] = str(origin or "the default")
+        context.facts[f"{key} {value}" if isinstance(value, str) else key] = str(origin or "the default")
         return value
 
-    network = build(weights, read_activation(config, reading), setting)
+    network = build(weights, read_activation(config, context), setting)
     length, origin = config.find("history_length")
     if origin and length != network.length:
-        raise reading.error(
+        raise context.error(
             f"its encoder reads {network.length} frames, but history_length in {origin} is {length}. "
             "Pass the config of this training run."
         )
-    return reading.finish(f"go2_rl_gym {_variant(weights)} checkpoint", network, weights, *UNNEEDED)
+    return context.finish(f"go2_rl_gym {_variant(weights)} checkpoint", network, weights, *UNNEEDED)
 
 
 def _trained_norm(data: dict[str, Any], weights: Weights) -> str | None:

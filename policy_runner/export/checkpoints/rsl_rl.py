@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from policy_runner.export.checkpoints.agent_config import ABSENT, AgentConfig
-from policy_runner.export.checkpoints.reading import CheckpointReader, section
+from policy_runner.export.checkpoints.context import CheckpointContext, section
 from policy_runner.export.checkpoints.weights import Weights, key_names
 from policy_runner.export.networks import blocks
 from policy_runner.export.networks.actor import Actor
@@ -36,10 +36,10 @@ def recognises(data: dict[str, Any]) -> bool:
     )
 
 
-def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
+def read(data: dict[str, Any], context: CheckpointContext) -> SourcePolicy:
     name, state = section(data, *_SECTIONS)
-    weights = Weights(state, reading.path)
-    config = AgentConfig("rsl_rl", reading.path, reading.configs)
+    weights = Weights(state, context.path)
+    config = AgentConfig("rsl_rl", context.path, context.configs)
     prefix = weights.first("mlp", "student") or "actor"
     role = "student" if prefix == "student" or name == "student_state_dict" else "actor"
     # From 4.x each model has a config section of its own; Isaac Lab's files may keep the old one too.
@@ -48,31 +48,31 @@ def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
     if weights.has("mlp.input_layer"):
         body = _residual_mlp(weights)
     else:
-        body = weights.mlp(prefix, read_activation(config, reading, tables), activate_last=False)
+        body = weights.mlp(prefix, read_activation(config, context, tables), activate_last=False)
     memory = weights.first("rnn.rnn", "memory_s.rnn" if role == "student" else "memory_a.rnn")
     network = Actor(
         body,
-        normalizer=_normalizer(data, weights, config, role, reading),
+        normalizer=_normalizer(data, weights, config, role, context),
         memory=weights.rnn(memory) if memory else None,
-        head=_head(weights, config, tables, blocks.linears(body)[-1].out_features, reading),
+        head=_head(weights, config, tables, blocks.linears(body)[-1].out_features, context),
     )
     if others := [key for key in key_names(data) if name and _FOREIGN_PART.fullmatch(key)]:
-        reading.notes.append(
+        context.notes.append(
             f"The checkpoint also holds {', '.join(others)}, which rsl_rl does not write and the model leaves "
             "out. If the actor's input comes from there, export the whole policy as TorchScript instead."
         )
     version = "4 to 6" if prefix == "mlp" else "1 to 3"
     kind = f"rsl_rl {version} {'student ' * (role == 'student')}checkpoint"
-    return reading.finish(kind, network, weights, *_UNNEEDED)
+    return context.finish(kind, network, weights, *_UNNEEDED)
 
 
 def read_activation(
-    config: AgentConfig, reading: CheckpointReader, tables: tuple[str, ...] = ("policy",)
+    config: AgentConfig, context: CheckpointContext, tables: tuple[str, ...] = ("policy",)
 ) -> str:
     stated, origin = config.find(*(f"{table}.activation" for table in tables))
     if stated == "crelu":
         stated = "relu" if config.get("runner.policy_class_name") else "celu"  # only 1.x has that key
-    return reading.activation(stated, origin if stated else None, usual="elu")
+    return context.activation(stated, origin if stated else None, usual="elu")
 
 
 def check_action_size(weights: Weights, size: int) -> None:
@@ -86,13 +86,13 @@ def check_action_size(weights: Weights, size: int) -> None:
 
 
 def _normalizer(
-    data: dict[str, Any], weights: Weights, config: AgentConfig, role: str, reading: CheckpointReader
+    data: dict[str, Any], weights: Weights, config: AgentConfig, role: str, context: CheckpointContext
 ) -> nn.Module | None:
     prefix = weights.first("obs_normalizer", f"{role}_obs_normalizer")
     if prefix:
         prefix += "."
     elif data.get("obs_norm_state_dict"):
-        weights, prefix = Weights(data["obs_norm_state_dict"], reading.path), ""
+        weights, prefix = Weights(data["obs_norm_state_dict"], context.path), ""
     else:
         for key in (
             f"{role}.obs_normalization",
@@ -101,16 +101,16 @@ def _normalizer(
         ):
             used, origin = config.find(key)
             if used is True:
-                raise reading.lost_normalizer(origin, key)
+                raise context.lost_normalizer(origin, key)
             if used is False:
                 break
         return None
-    reading.facts[f"normaliser, epsilon {_EPSILON}"] = "the checkpoint; rsl_rl fixes the epsilon"
+    context.facts[f"normaliser, epsilon {_EPSILON}"] = "the checkpoint; rsl_rl fixes the epsilon"
     return blocks.normalizer(weights.take(prefix + "_mean"), weights.take(prefix + "_std").float() + _EPSILON)
 
 
 def _head(
-    weights: Weights, config: AgentConfig, tables: tuple[str, ...], rows: int, reading: CheckpointReader
+    weights: Weights, config: AgentConfig, tables: tuple[str, ...], rows: int, context: CheckpointContext
 ) -> list[nn.Module]:
     if weights.has("distribution.range_scale"):
         scale, offset = (weights.take(f"distribution.range_{name}").double() for name in ("scale", "offset"))
@@ -125,13 +125,13 @@ def _head(
     if not weights.first(*_NOISE) and rows % 2 == 0:
         if distribution == "BetaDistribution":
             low, high = settings.get("action_range") or (-1.0, 1.0)
-            reading.facts[f"Beta head over {low} to {high}"] = str(origin)
+            context.facts[f"Beta head over {low} to {high}"] = str(origin)
             return [blocks.BetaMean(rows // 2), blocks.Rescale(low, high)]
         if distribution == "HeteroscedasticGaussianDistribution" or (per_state is True and not distribution):
-            reading.facts["state-dependent noise"] = str(origin or per_state_origin)
+            context.facts["state-dependent noise"] = str(origin or per_state_origin)
             return [blocks.Mean(rows // 2)]
     if distribution:
-        raise reading.error(
+        raise context.error(
             f"its weights do not fit the distribution {distribution} of {origin}, or that one is unknown. "
             "Pass the config of this training run, or export the policy as TorchScript."
         )
@@ -139,9 +139,9 @@ def _head(
     if rows % 2 or settings is None or per_state is False or (is_model and settings is ABSENT):
         return []
     if weights.has("actor") and weights.has("critic"):  # a whole model of a version without Beta heads
-        reading.facts["state-dependent noise"] = "the checkpoint, which stores no other noise"
+        context.facts["state-dependent noise"] = "the checkpoint, which stores no other noise"
         return [blocks.Mean(rows // 2)]
-    raise reading.error(
+    raise context.error(
         f"it stores no action noise, so its {rows} outputs may be actions, means and spreads, or Beta "
         "parameters. Pass the training config (distribution_cfg or state_dependent_std) with --config."
     )

@@ -8,7 +8,7 @@ from torch import nn
 
 from policy_runner.core.errors import InputError, one_line
 from policy_runner.export.checkpoints.agent_config import AgentConfig
-from policy_runner.export.checkpoints.reading import CheckpointReader, activation_name, section
+from policy_runner.export.checkpoints.context import CheckpointContext, activation_name, section
 from policy_runner.export.checkpoints.rsl_rl import check_action_size
 from policy_runner.export.checkpoints.unpickle import load_file
 from policy_runner.export.checkpoints.weights import Weights, key_names
@@ -30,24 +30,24 @@ def recognises(data: dict[str, Any]) -> bool:
     return name is not None or bare or bool(_agents(data))
 
 
-def read(data: dict[str, Any], reading: CheckpointReader) -> SourcePolicy:
+def read(data: dict[str, Any], context: CheckpointContext) -> SourcePolicy:
     if agents := _agents(data):
         if len(agents) > 1:
-            raise reading.error(
+            raise context.error(
                 f"holds several agents ({', '.join(agents)}). Save the entry of one to its own file."
             )
         data = data[agents[0]]
     name, state = section(data, "policy")
     if name is None:
-        data = _stored_separately(reading.path)
-    weights = Weights(state, reading.path)
-    config = AgentConfig("skrl", reading.path, reading.configs)
+        data = _stored_separately(context.path)
+    weights = Weights(state, context.path)
+    config = AgentConfig("skrl", context.path, context.configs)
 
-    body = _body(weights, config, reading)
+    body = _body(weights, config, context)
     check_action_size(weights, blocks.linears(body)[-1].out_features)
-    normalizer = _scaler(data, config, reading)
-    network = Actor(body, normalizer=normalizer, head=_head(config, reading))
-    return reading.finish("skrl checkpoint", network, weights, "log_std_parameter", "value_layer.*")
+    normalizer = _scaler(data, config, context)
+    network = Actor(body, normalizer=normalizer, head=_head(config, context))
+    return context.finish("skrl checkpoint", network, weights, "log_std_parameter", "value_layer.*")
 
 
 def _agents(data: dict[str, Any]) -> list[str]:
@@ -60,57 +60,57 @@ def _stored_separately(path: Path) -> dict[str, Any]:
     return {name: load_file(file) for name, file in files.items() if file != path and file.is_file()}
 
 
-def _body(weights: Weights, config: AgentConfig, reading: CheckpointReader) -> nn.Sequential:
+def _body(weights: Weights, config: AgentConfig, context: CheckpointContext) -> nn.Sequential:
     declared, origin = config.find("models.policy.network")
     if origin is None:
         containers = {key.partition(".")[0] for key in weights.tensors if "_container." in key}
         stated, origin = config.find("models.policy.hidden_activation")  # before skrl 1.3
-        models = [(min(containers, default="net"), _activations(stated, origin, reading))]
+        mlps = [(min(containers, default="net"), _activations(stated, origin, context))]
     else:
-        models = _declared_stages(declared, origin, weights, reading)
+        mlps = _declared_mlps(declared, origin, weights, context)
     output = weights.first("mean_layer", "policy_layer", "action_layer", "output_layer")
     body = nn.Sequential()
-    for position, (prefix, activation) in enumerate(models, 1):
-        body += weights.mlp(prefix, activation, activate_last=bool(output) or position < len(models))
+    for position, (prefix, activation) in enumerate(mlps, 1):
+        body += weights.mlp(prefix, activation, activate_last=bool(output) or position < len(mlps))
     if output is None and weights.has("value_layer"):
-        raise reading.error(
+        raise context.error(
             "a shared model without its mean_layer or policy_layer. Export the whole checkpoint."
         )
     return body.append(weights.linear(output)) if output else body
 
 
-def _declared_stages(
-    networks: Any, origin: Path, weights: Weights, reading: CheckpointReader
+def _declared_mlps(
+    networks: Any, origin: Path, weights: Weights, context: CheckpointContext
 ) -> list[tuple[str, Any]]:
-    """The Runner's containers, where each feeds the next."""
-    models: list[tuple[str, Any]] = []
+    """The Runner's containers, where each takes the output of the one before."""
+    mlps: list[tuple[str, Any]] = []
     allowed: tuple[str, ...] = ("OBSERVATIONS", "STATES")
     for network in networks:
         if network.get("input", allowed[0]) not in allowed:
             raise _unsupported(origin, f"network input '{network['input']}'")
         allowed = (network.get("name", "net"),)
-        activation = _activations(network.get("activations"), origin, reading)
-        models.append((weights.first(f"{allowed[0]}_container") or allowed[0], activation))
-    return models
+        activation = _activations(network.get("activations"), origin, context)
+        mlps.append((weights.first(f"{allowed[0]}_container") or allowed[0], activation))
+    return mlps
 
 
-def _activations(stated: Any, origin: Path | None, reading: CheckpointReader) -> str | list[str]:
+def _activations(stated: Any, origin: Path | None, context: CheckpointContext) -> str | list[str]:
     """One name for all layers, or one a layer."""
     if not stated:
-        return reading.activation(None, None, usual="elu")
+        return context.activation(None, None, usual="elu")
     if not isinstance(stated, list) or len(set(stated)) == 1:
-        return reading.activation(stated[0] if isinstance(stated, list) else stated, origin, usual="elu")
-    names = [activation_name(name, origin or reading.path) for name in stated]
-    reading.facts[f"activations {', '.join(names)}"] = str(origin)
-    if reading.activation_option:
+        return context.activation(stated[0] if isinstance(stated, list) else stated, origin, usual="elu")
+    names = [activation_name(name, origin or context.path) for name in stated]
+    context.facts[f"activations {', '.join(names)}"] = str(origin)
+    if context.activation_option:
         raise InputError(f"{origin}: states an activation for each layer. Drop --activation.")
     return names
 
 
-def _head(config: AgentConfig, reading: CheckpointReader) -> list[nn.Module]:
+def _head(config: AgentConfig, context: CheckpointContext) -> list[nn.Module]:
     policy, origin = config.find("models.policy")
     if origin is None:
-        reading.notes.append(
+        context.notes.append(
             "No skrl config: the last layer is taken as the action. If the model applies tanh to it, "
             "pass a config that says `models: {policy: {output: tanh(ACTIONS)}}`."
         )
@@ -132,13 +132,13 @@ def _head(config: AgentConfig, reading: CheckpointReader) -> list[nn.Module]:
     match = _OUTPUT.fullmatch(expression.replace(" ", ""))
     if match is None:
         raise _unsupported(origin, f"output '{expression}'")
-    reading.facts[f"output {expression}"] = str(origin)
+    context.facts[f"output {expression}"] = str(origin)
     head = [blocks.ACTIVATIONS[activation_name(match["squash"], origin)]()] if match["squash"] else []
     gain = float(match["before"] or 1) * float(match["after"] or 1)
     return head if gain == 1 else [*head, blocks.Rescale(-gain, gain)]
 
 
-def _scaler(data: dict[str, Any], config: AgentConfig, reading: CheckpointReader) -> nn.Module | None:
+def _scaler(data: dict[str, Any], config: AgentConfig, context: CheckpointContext) -> nn.Module | None:
     """In 1.x `state_preprocessor` is the policy's. In 2.x it is the critic's, and may be as wide."""
     key = "agent.observation_preprocessor"
     if config.find(key)[1] is None:
@@ -151,12 +151,12 @@ def _scaler(data: dict[str, Any], config: AgentConfig, reading: CheckpointReader
         raise _unsupported(origin, "network input 'STATES', the privileged state,")
     if name is None:
         if origin and wanted:
-            raise reading.lost_normalizer(origin, key)
+            raise context.lost_normalizer(origin, key)
         return None
-    statistics = Weights(data[name], reading.path)
+    statistics = Weights(data[name], context.path)
     mean, variance = statistics.take("running_mean").float(), statistics.take("running_variance").float()
     if name == "state_preprocessor" and origin is None:
-        reading.notes.append(
+        context.notes.append(
             "No skrl config: state_preprocessor is taken as the policy's scaler, as in skrl 1. "
             "If this is a skrl 2 run, where it is the critic's, pass the config."
         )
@@ -164,8 +164,8 @@ def _scaler(data: dict[str, Any], config: AgentConfig, reading: CheckpointReader
     overrides = overrides if isinstance(overrides, dict) else {}
     epsilon, clip = float(overrides.get("epsilon", 1e-8)), float(overrides.get("clip_threshold", 5.0))
     changed = overrides.keys() & {"epsilon", "clip_threshold"}
-    reading.facts[f"normaliser {name}"] = "the checkpoint"
-    reading.facts[f"epsilon {epsilon:g}, clip {clip:g}"] = (
+    context.facts[f"normaliser {name}"] = "the checkpoint"
+    context.facts[f"epsilon {epsilon:g}, clip {clip:g}"] = (
         str(overrides_origin) if changed else "skrl's defaults"
     )
     return blocks.normalizer(mean, variance.sqrt() + epsilon, clip)

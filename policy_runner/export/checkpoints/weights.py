@@ -1,4 +1,4 @@
-"""A state dict that builds layers, and knows which of its tensors nothing has used."""
+"""Building layers from a checkpoint's tensors."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -24,6 +24,8 @@ def key_names(data: Any) -> list[str]:
 
 
 class Weights:
+    """A state dict that builds layers, and knows which of its tensors nothing has used."""
+
     def __init__(self, data: Any, origin: Path | str) -> None:
         self.origin = origin
         if not isinstance(data, Mapping):

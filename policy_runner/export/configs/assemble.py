@@ -55,6 +55,8 @@ class ContractOptions:
 
 @dataclass
 class Assembly:
+    """The contract that all configs and options give together, and what is left to supply."""
+
     data: Data = field(default_factory=dict)  # for `policy.yaml`
     todo: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)  # where each came from

@@ -23,6 +23,8 @@ _USUAL_NAMES = ("deploy", "env", "agent", "config", "base", "policy")
 
 @dataclass
 class Configs:
+    """The config files of one model: deployment configs, agent configs and `policy.yaml` files."""
+
     deployment: list[Config] = field(default_factory=list)
     agents: list[Section] = field(default_factory=list)
     ours: list[Section] = field(default_factory=list)

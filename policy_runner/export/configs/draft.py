@@ -35,6 +35,8 @@ class Conflict:
 
 @dataclass
 class Draft:
+    """What one config file says, as plain data shaped like `policy.yaml`."""
+
     origin: str
     data: Data
     rounding: tuple[float, float] = (0.0, 0.0)  # relative and absolute error of its numbers

@@ -21,6 +21,8 @@ RL_SAR = "rl_sar config.yaml"
 
 @dataclass(frozen=True)
 class Format:
+    """How to recognise and read one kind of config file."""
+
     recognise: Callable[[Data], bool]
     read: Callable[[Config, Context], Draft]
     joint_order: Callable[[Config, RobotDescription], list[str] | None] = lambda config, robot: None

@@ -75,9 +75,9 @@ def _terms(env: Section, joints: list[str], context: Context) -> list[Data] | Un
 
 
 def _command(commands: Section) -> Data:
-    """`ranges` is only where a curriculum starts. Its last stage is what a finished run has seen."""
-    if models := commands.data.get("command_range_curriculum") and commands.items("command_range_curriculum"):
-        return velocity_limits(max(models, key=lambda stage: stage.count("iter")), "ang_vel_yaw")
+    """`ranges` is only where a curriculum starts. Its last step is what a finished run has seen."""
+    if steps := commands.data.get("command_range_curriculum") and commands.items("command_range_curriculum"):
+        return velocity_limits(max(steps, key=lambda step: step.count("iter")), "ang_vel_yaw")
     if commands.get("curriculum", bool, False):
         return {}  # it widens with the reward, and the file does not say how far
     return velocity_limits(commands.child("ranges", optional=True), "ang_vel_yaw")

@@ -17,6 +17,8 @@ MAX_DEPTH = 200
 
 @dataclass(frozen=True)
 class ModelJoint:
+    """A moving joint of an MJCF or URDF file."""
+
     range: tuple[float, float] | None  # rad or m
     parent: str | None  # the nearest moving joint towards the base
 

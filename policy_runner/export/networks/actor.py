@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from policy_runner.export.networks.blocks import describe_stages, linears
+from policy_runner.export.networks.blocks import describe_parts, linears
 from policy_runner.export.networks.network import Network, RecurrentState
 
 
 class Actor(Network):
-    """Each stage but `body` is optional. Recurrent state is [layers, B, hidden].
+    """A chain of parts, of which all but `body` are optional. Recurrent state is [layers, B, hidden].
 
     `obs_into_memory` and `obs_past_memory` append the normalised observation to the memory's input and output.
     """
@@ -61,7 +61,7 @@ class Actor(Network):
         return (self.head(self.body(x)), *state)
 
     def describe(self) -> list[str]:
-        return describe_stages(
+        return describe_parts(
             {
                 "normaliser": self.normalizer,
                 "encoder": self.encoder,

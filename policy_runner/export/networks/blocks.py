@@ -1,4 +1,4 @@
-"""Small stateless layers. All take and give [B, features]."""
+"""Small stateless layers. All take and give [B, width]."""
 
 from collections.abc import Callable
 
@@ -36,8 +36,8 @@ class Standardize(nn.Module):
         return (x - self.mean) / self.std
 
 
-class Clip(nn.Module):
-    """Bounds are numbers or [features], and may be infinite."""
+class Clamp(nn.Module):
+    """Clips its input. Bounds are numbers or [width], and may be infinite."""
 
     def __init__(self, low: Tensor | float, high: Tensor | float) -> None:
         super().__init__()
@@ -104,11 +104,15 @@ class ArgMax(nn.Module):
 
 
 class Residual(nn.Sequential):
+    """Layers whose input is added to their output."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
 
 
 class L2Norm(nn.Module):
+    """Scales each row to unit length."""
+
     def forward(self, x: Tensor) -> Tensor:
         return functional.normalize(x, dim=1)
 
@@ -127,7 +131,7 @@ class SimNorm(nn.Module):
 
 
 def normalizer(mean: Tensor, std: Tensor, clip: float | None = None) -> nn.Sequential:
-    return nn.Sequential(Standardize(mean, std), *([] if clip is None else [Clip(-clip, clip)]))
+    return nn.Sequential(Standardize(mean, std), *([] if clip is None else [Clamp(-clip, clip)]))
 
 
 def linears(module: nn.Module) -> list[nn.Linear]:
@@ -140,8 +144,8 @@ def describe(module: nn.Module) -> str:
         return f"Linear {module.in_features}-{module.out_features}"
     if isinstance(module, nn.RNNBase):
         return f"{module.mode} {module.input_size}-{module.hidden_size}, {module.num_layers} layer(s)"
-    name = type(module).__name__
-    if isinstance(module, Clip | Rescale | Mean):
+    name = "Clip" if isinstance(module, Clamp) else type(module).__name__  # as ONNX calls it
+    if isinstance(module, Clamp | Rescale | Mean):
         return f"{name} {module.extra_repr()}"
     if isinstance(module, nn.Sequential):
         inner = ", ".join(filter(None, map(describe, module)))
@@ -149,6 +153,6 @@ def describe(module: nn.Module) -> str:
     return "" if isinstance(module, nn.Identity) else name
 
 
-def describe_stages(models: dict[str, nn.Module | None]) -> list[str]:
-    texts = {name: describe(stage) for name, stage in models.items() if stage is not None}
+def describe_parts(parts: dict[str, nn.Module | None]) -> list[str]:
+    texts = {name: describe(part) for name, part in parts.items() if part is not None}
     return [f"{name}: {text}" for name, text in texts.items() if text]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from policy_runner.export.networks.blocks import describe, describe_stages, linears
+from policy_runner.export.networks.blocks import describe, describe_parts, linears
 from policy_runner.export.networks.experts import GaussianProduct, Mixture
 from policy_runner.export.networks.network import Network, RecurrentState, locomotion_terms
 
@@ -70,7 +70,7 @@ class Cts(Network):
             for part in (self.encoder, self.actor)
         )
         return [
-            *describe_stages({"normaliser": self.normalizer}),
+            *describe_parts({"normaliser": self.normalizer}),
             f"history: {self.length} frames of {self.obs_size}",
             f"encoder: {encoder}, {describe(self.latent_norm)}",
             f"actor: {actor}",

@@ -10,17 +10,10 @@ class Mixture(nn.Module):
     """A softmax-weighted sum of experts: [B, in] to the result [B, size] and the weights [B, E].
 
     The gate sees the whole input; the experts see the columns in `kept`, or all. `head_weight` is
-    [E * O, W, 1]: expert e maps its own W features of the backbone's output to O values.
+    [E * O, W, 1]: expert e maps its own W columns of the backbone's output to O values.
     """
 
-    def __init__(
-        self,
-        gate: nn.Module,
-        backbone: nn.Module,
-        head_weight: Tensor,
-        head_bias: Tensor,
-        kept: Tensor | None = None,
-    ) -> None:
+    def __init__(self, gate: nn.Module, backbone: nn.Module, head_weight: Tensor, head_bias: Tensor) -> None:
         super().__init__()
         self.gate, self.backbone = gate, backbone
         self.input_size, self.count = linears(gate)[0].in_features, linears(gate)[-1].out_features
@@ -30,12 +23,12 @@ class Mixture(nn.Module):
         by_expert = head_weight.reshape(self.count, self.size, self.width)
         self.weight = nn.Buffer(by_expert.transpose(1, 2).contiguous())
         self.bias = nn.Buffer(head_bias.reshape(self.count, self.size))
-        self.kept = kept
+        self.kept: Tensor | None = None
 
     def experts(self, x: Tensor) -> Tensor:
         """[B, E, O]"""
-        features = self.backbone(x if self.kept is None else x.index_select(1, self.kept))
-        by_expert = features.reshape(-1, self.count, self.width).transpose(0, 1)
+        hidden = self.backbone(x if self.kept is None else x.index_select(1, self.kept))
+        by_expert = hidden.reshape(-1, self.count, self.width).transpose(0, 1)
         return (by_expert @ self.weight).transpose(0, 1) + self.bias
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:

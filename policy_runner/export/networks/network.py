@@ -36,7 +36,7 @@ class Network(nn.Module):
         self.stacked: StackedInput | None = None  # set where the only state is a history of known terms
 
     def describe(self) -> list[str]:
-        """One line a stage, for people."""
+        """One line for each part, for people."""
         raise NotImplementedError
 
     def from_frames(self, frames: Tensor) -> tuple[Tensor, ...]:

@@ -20,6 +20,8 @@ _FORBIDDEN = re.compile(
 
 
 class Archive:
+    """A TorchScript file, which is refused if its code can do more than arithmetic."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._data = path.read_bytes()

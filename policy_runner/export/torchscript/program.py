@@ -28,6 +28,8 @@ class _Object:
 
 
 class Program:
+    """An interpreter of a TorchScript module's graphs, which never changes the module."""
+
     def __init__(self, module: Any) -> None:
         self.module = module
         self.saved: Attributes = {}  # those that were read so far

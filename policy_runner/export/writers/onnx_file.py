@@ -1,6 +1,5 @@
 """One self-contained ONNX file with the opset that was asked for."""
 
-import inspect
 import io
 import re
 import warnings
@@ -44,12 +43,11 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
     if not form.dynamic:
         axes = {}
     example = (torch.ones(1, form.input_size), *(state.zeros() for _, _, state in form.carried))
-    if "dynamo" not in inspect.signature(torch.onnx.export).parameters:
-        raise _no_exporter("it takes no `dynamo` argument")
     data = io.BytesIO()
     try:
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
+            _check_exporter()
             shapes = {name: value.shape for name, value in zip(outputs, form(*example), strict=True)}
             # The newer exporter ignores low opsets without a word, and moves weights to a side file.
             torch.onnx.export(
@@ -62,9 +60,7 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
                 output_names=outputs,
                 dynamic_axes=axes,
             )
-    except (RuntimeError, ValueError, TypeError, ImportError) as error:
-        if isinstance(error, ImportError) or re.search(r"dynamo|legacy.*export", str(error), re.IGNORECASE):
-            raise _no_exporter(one_line(error)[:160]) from None
+    except (RuntimeError, ValueError, TypeError) as error:
         raise InputError(
             f"{origin}: cannot be written as ONNX opset {opset} ({one_line(error)[:240]}). "
             "A higher --opset has more operators."
@@ -81,11 +77,15 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
     return model
 
 
-def _no_exporter(cause: str) -> InstallError:
-    return InstallError(
-        f"torch {torch.__version__} lacks the TorchScript-based ONNX exporter, which low opsets need "
-        f"({cause}). Install one that has it: pip install 'torch>=2.6,<2.14'"
-    )
+def _check_exporter() -> None:
+    """Export a model that cannot be at fault, so that a later failure is the policy's and not torch's."""
+    try:
+        torch.onnx.export(nn.Identity(), (torch.ones(1),), io.BytesIO(), dynamo=False)  # type: ignore[arg-type]
+    except (RuntimeError, ValueError, TypeError, ImportError) as error:
+        raise InstallError(
+            f"torch {torch.__version__} lacks the TorchScript-based ONNX exporter, which low opsets need "
+            f"({one_line(error)[:160]}). Install one that has it: pip install 'torch>=2.6,<2.14'"
+        ) from None
 
 
 def _store_constants(graph: onnx.GraphProto) -> None:

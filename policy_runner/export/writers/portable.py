@@ -50,6 +50,8 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
 
 
 class PortableOperators(TorchFunctionMode):
+    """A torch mode that replaces operators that low opsets lack with equivalent ones."""
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "").partition(".")[0]  # torch.ops adds the overload's name
         return _SPELLINGS.get(name, func)(*args, **(kwargs or {}))

@@ -56,17 +56,23 @@ class _Stateful(nn.Module):
 
 
 class ScriptPolicy(_Stateful):
+    """A TorchScript policy that keeps its state inside and returns the action."""
+
     def forward(self, obs: Tensor) -> Tensor:
         return self.advance(obs)[0]
 
 
 class CtsPolicy(_Stateful):
+    """A TorchScript CTS policy, which returns `(action, (None, latent))`."""
+
     def forward(self, obs: Tensor) -> tuple[Tensor, tuple[None, Tensor]]:
         results = self.advance(obs)
         return results[0], (None, results[1])
 
 
 class MixturePolicy(_Stateful):
+    """A TorchScript CTS policy with experts, which returns `(action, (weights, latent))`."""
+
     def forward(self, obs: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         results = self.advance(obs)
         return results[0], (results[1], results[2])

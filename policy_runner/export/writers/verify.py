@@ -95,13 +95,13 @@ def verify_onnx(model: bytes, form: Form, probe: Probe) -> tuple[SelfTest, float
 def _run(session: Any, form: Form, inputs: NDArray[np.float32], span: int) -> Arrays:
     batch, names = len(inputs), [output.name for output in session.get_outputs()]
     declared = [tensor.name for tensor in session.get_inputs()]  # state that is never read has no input
-    feed: Arrays = {name: state.zeros(batch).numpy() for name, _, state in form.carried}
-    feed[SequenceForm.LENGTHS] = np.full(batch, span, np.int32)
+    given: Arrays = {name: state.zeros(batch).numpy() for name, _, state in form.carried}
+    given[SequenceForm.LENGTHS] = np.full(batch, span, np.int32)
     rows: dict[str, list[NDArray[Any]]] = {name: [] for name in form.network.output_names}
     for step in range(0, inputs.shape[1], span):
-        feed[form.input_name] = inputs[:, step : step + span].reshape(batch * span, -1)
-        result = dict(zip(names, session.run(None, {name: feed[name] for name in declared}), strict=True))
-        feed.update({name_in: result[name_out] for name_in, name_out, _ in form.carried})
+        given[form.input_name] = inputs[:, step : step + span].reshape(batch * span, -1)
+        result = dict(zip(names, session.run(None, {name: given[name] for name in declared}), strict=True))
+        given.update({name_in: result[name_out] for name_in, name_out, _ in form.carried})
         for name, values in rows.items():
             values.append(result[name].reshape(batch, span, *result[name].shape[1:]))
     return {name: np.concatenate(values, axis=1) for name, values in rows.items()}

@@ -32,7 +32,9 @@ def activation_name(name: Any, origin: Path | str) -> str:
 
 
 @dataclass
-class CheckpointReader:
+class CheckpointContext:
+    """A checkpoint's path and options, and the facts, notes and open points that reading it gathers."""
+
     path: Path
     configs: Sequence[Path] = ()
     activation_option: str | None = None
