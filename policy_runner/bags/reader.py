@@ -44,6 +44,7 @@ class Bag:
         self.path = Path(path).expanduser()
         files, self.warnings = bag_files(self.path)
         self._blocks: list[tuple[MessageBlock, Path]] = []
+        self._damaged: set[Path] = set()  # one warning for each
         counts: Counter[Channel] = Counter()
         self.end = 0
         with ExitStack() as stack:
@@ -111,7 +112,8 @@ class Bag:
         return describe_topics(self.topics)
 
     def _warn(self, file: Path, damage: str) -> None:
-        if not any(warning.startswith(f"{file}: ") for warning in self.warnings):
+        if file not in self._damaged:
+            self._damaged.add(file)
             self.warnings.append(f"{file}: {damage}; read as far as it goes")
 
 

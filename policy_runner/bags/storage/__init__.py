@@ -1,1 +1,1 @@
-"""The containers that bags come in. They are walked here because no library reads one that was cut off."""
+"""The containers that bags come in, each read as far as it goes."""

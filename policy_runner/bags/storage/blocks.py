@@ -28,6 +28,8 @@ class DamageError(Exception):
 
 @dataclass(frozen=True)
 class MessageBlock:
+    """A stretch of a bag file whose messages are loaded together, such as one MCAP chunk."""
+
     start: int  # none of its messages is earlier, ns
     load: Callable[[Collection[str]], list[Message]]  # those on the given topics, in any order
 

@@ -1,4 +1,4 @@
-"""ROS 1 bags, indexed or not. `rosbags` turns their messages into CDR."""
+"""ROS 1 bags. `rosbags` turns their messages into CDR, but opens no bag that lacks its index."""
 
 import io
 import struct
