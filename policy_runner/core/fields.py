@@ -12,6 +12,8 @@ from policy_runner.core.typed import Record
 
 @dataclass(frozen=True)
 class Field:
+    """One key of a record, as the generated reference and a parameter's description show it."""
+
     name: str
     kind: str  # "number, 0 to 60"
     default: Any  # msgspec.NODEFAULT if it is required

@@ -36,12 +36,12 @@ def convert(data: Any, kind: type[T], origin: str, key: str = "") -> T:
         raise InputError(f"{origin}: {where}{problem}") from None
 
 
-def _error(data: Any, kind: Any) -> str:
+def _error(data: Any, kind: Any) -> msgspec.ValidationError | None:
     try:
         msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        return str(error)
-    return ""
+        return error
+    return None
 
 
 def _locate(data: Any, kind: Any, path: list[str]) -> tuple[list[str], str]:
@@ -49,18 +49,22 @@ def _locate(data: Any, kind: Any, path: list[str]) -> tuple[list[str], str]:
     for name, child, child_kind in _children(data, kind):
         if _error(child, child_kind):
             return _locate(child, child_kind, [*path, str(name)])
-    message = _error(data, kind).partition(" - at ")[0]
-    if found := re.match(r"Object contains unknown field `(.*)`", message):
-        known = [field.encode_name for field in msgspec.structs.fields(_record_type(kind))]
-        return path, f"unknown key '{found[1]}'. {suggest(found[1], known)}"
-    if found := re.match(r"Object missing required field `(.*)`", message):
-        return path, f"the key '{found[1]}' is missing. Add it."
-    if message.startswith("Invalid enum value"):
-        return path, f"{data!r} is not one of the choices. {suggest(str(data), _choices(kind))}"
-    if message.startswith("Expected"):
-        message = re.sub(r"`float` [<>]= -?1\.797\S+", "a finite number", message).replace("`", "")
-        return path, f"{str(data)[:60]!r} does not fit (e{message[1:]}). Correct the value."
-    return path, message
+    if isinstance(data, dict) and (record := _record_type(kind)):
+        fields = {field.encode_name: field for field in msgspec.structs.fields(record)}
+        if record.__struct_config__.forbid_unknown_fields and (
+            unknown := [k for k in data if k not in fields]
+        ):
+            return path, f"unknown key '{unknown[0]}'. {suggest(str(unknown[0]), fields)}"
+        if missing := [name for name, field in fields.items() if field.required and name not in data]:
+            return path, f"the key '{missing[0]}' is missing. Add it."
+    if type(data) in map(type, choices := _choices(kind)):
+        return path, f"{data!r} is not one of the choices. {suggest(str(data), map(str, choices))}"
+    error = _error(data, kind)
+    if error and error.__cause__:  # the record's own `__post_init__` refused it
+        return path, str(error.__cause__)
+    cause = re.sub(r"`float` [<>]= -?1\.797\S+", "a finite number", str(error).partition(" - at ")[0])
+    cause = cause[0].lower() + cause[1:].replace("`", "")
+    return path, f"{str(data)[:60]!r} does not fit ({cause}). Correct the value."
 
 
 def _options(kind: Any) -> list[Any]:
@@ -89,6 +93,6 @@ def _children(data: Any, kind: Any) -> list[tuple[Any, Any, Any]]:
     return []
 
 
-def _choices(kind: Any) -> list[str]:
+def _choices(kind: Any) -> list[Any]:
     infos = [inspect.type_info(option) for option in _options(kind)]
-    return [str(value) for info in infos if isinstance(info, inspect.LiteralType) for value in info.values]
+    return [value for info in infos if isinstance(info, inspect.LiteralType) for value in info.values]
