@@ -7,7 +7,7 @@
   <maintainer email="maintainers@policy-runner.invalid">The policy_runner project</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- onnxruntime, onnx, msgspec, mcap and typer come from pip: see the README. -->
+  <!-- onnxruntime, onnx, msgspec, mcap, beautifulsoup4 and typer come from pip: see the README. -->
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

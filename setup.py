@@ -34,6 +34,7 @@ setup(
         (f"share/{NAME}/config/robots", glob("config/robots/*.yaml")),
     ],
     install_requires=[
+        "beautifulsoup4>=4.11",  # for UnicodeDammit, which decodes text files by fixed rules
         "numpy>=1.21",
         "onnx>=1.14",
         "lz4",

@@ -1,12 +1,13 @@
 """Reading users' files with limits, and writing outputs whole or not at all."""
 
-import codecs
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
 
 from policy_runner.core.errors import InputError
 
@@ -27,23 +28,19 @@ def check_readable(path: Path, max_bytes: int | None = None) -> None:
     if not head:
         raise InputError(f"{path}: the file is empty. Copy or save it again.")
     if head == _LFS_POINTER:
-        raise InputError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull` and try again.")
+        raise InputError(f"{path}: a Git LFS pointer in row 1, not the file itself. Run `git lfs pull`.")
     size = path.stat().st_size
     if max_bytes is not None and size > max_bytes:
         raise InputError(f"{path}: {size} bytes is past the limit of {max_bytes}. Is it the right file?")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16, with or without a BOM, any line ending."""
+    """A text file as editors save it: what its BOM says, else UTF-8, else Windows-1252; any line ending."""
     check_readable(path, max_bytes)
-    data = path.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
+    # Mac Roman takes any byte, so the library never gets as far as a statistical guess.
+    text = (
+        UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "mac_roman"]).unicode_markup or ""
+    )
     if "\0" in text:
         raise InputError(f"{path}: a binary file, where text was expected. Is it the right file?")
     return text.replace("\r\n", "\n").replace("\r", "\n")

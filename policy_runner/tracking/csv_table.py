@@ -2,8 +2,8 @@
 
 import csv
 import math
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from policy_runner.core.files import read_text
 from policy_runner.core.state import Array
 
 MAX_BYTES = 256 << 20
+_SEPARATORS = ";\t, "  # best first: beside a semicolon or a tab, a comma is the decimal mark
 
 
 def read_numbers(path: Path, width: int | None = None, namings: Sequence[Sequence[str]] = ()) -> Array:
@@ -20,19 +21,17 @@ def read_numbers(path: Path, width: int | None = None, namings: Sequence[Sequenc
 
     Where the header holds the first names of one of `namings` in another order, the columns are put into theirs.
     """
-    if path.is_file() and _is_lfs_pointer(path):
-        raise InputError(
-            f"{path}: row 1: a Git LFS pointer, not the clip itself. Run `git lfs pull` and try again."
-        )
     lines = [
         (number, line)
         for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1)
         if line.strip(" \t,;") and not line.startswith(("# ", "sep="))
     ]
-    separator = next((mark for mark in ";\t," if lines and mark in lines[-1][1]), " ")
+    separator = _separator(lines[-1][1] if lines else "")
     rows, header = [], []
     for index, (number, line) in enumerate(lines):
         cells = _cells(line, separator, f"{path}: row {number}")
+        if not cells:  # a blank row of quoted cells
+            continue
         values = [_number(cell) for cell in cells]
         if index == 0 and all(value is None for value in values):
             header = [cell.strip() for cell in cells]
@@ -57,10 +56,11 @@ def read_numbers(path: Path, width: int | None = None, namings: Sequence[Sequenc
     return np.array(rows, float)
 
 
-def _is_lfs_pointer(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return b"version https://git-lfs" in file.read(32)
-    return False
+def _separator(row: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    # A row of one cell counts as ending in a space. Quotes would make the sniffer take padding for a separator.
+    return sniffer.sniff(re.sub("[\"']", "", row[:4096]) + " ", _SEPARATORS).delimiter
 
 
 def _cells(line: str, separator: str, where: str) -> list[str]:

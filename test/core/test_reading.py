@@ -1,7 +1,7 @@
 import pytest
 
 from policy_runner.core.errors import InputError
-from policy_runner.core.files import atomic_file, atomic_folder
+from policy_runner.core.files import atomic_file, atomic_folder, read_text
 from policy_runner.core.yaml_reader import parse_yaml, read_yaml
 
 
@@ -70,3 +70,20 @@ def test_nothing_is_overwritten_unasked(tmp_path):
         assert (tmp_path / "out").read_text() == "old"
         path.write_text("new")
     assert (tmp_path / "out").read_text() == "new"
+
+
+@pytest.mark.parametrize("text", ["1", "ö", "a: 5 °", "clip: Höhe.csv # 3 €"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", "utf-8"), ("", "cp1252"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")],
+)
+def test_even_a_tiny_file_is_decoded_as_it_was_saved(tmp_path, text, mark, encoding):
+    (tmp_path / "a").write_bytes((mark + text).encode(encoding))
+    assert read_text(tmp_path / "a", 100) == text
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "gbk", "cp1251"])
+def test_a_comment_in_another_code_page_changes_no_value(tmp_path, encoding):
+    comment = "Ѓ масса" if encoding == "cp1251" else "重心、高"
+    (tmp_path / "a.yaml").write_bytes(f"kp: 1.5  # {comment}\nkd: 2".encode(encoding))
+    assert read_yaml(tmp_path / "a.yaml") == {"kp": 1.5, "kd": 2}

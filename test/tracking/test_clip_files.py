@@ -57,6 +57,9 @@ def archive(path, **changes):
         "1.5\t-.001\n2\t3\n",
         ' "1.5", -0.001,\n+2, 3.0,\n',
         "# a b\n 1.5  -0.001\n 2  3\n",
+        '1,5;  "-0,001"\r2,0;  "3,0"',
+        "1,5\t-0,001\n2,0\t3,0\n",
+        '"a","b"\n"",""\n"1.5","-0.001"\n"2","3"\n',
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -77,7 +80,10 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text):
         (lambda rows: rows.__setitem__(2, "#REF!" + rows[2][8:]), "row 3, column 1: '#REF!'"),
         (lambda rows: rows.pop(), "5 frames, but joint_pos.csv has 6"),
         (lambda rows: rows.__delitem__(slice(1, None)), "no rows of numbers"),
-        (lambda rows: rows.insert(0, "version https://git-lfs.github.com/spec/v1"), "row 1.*Git LFS pointer"),
+        (
+            lambda rows: rows.insert(0, "version https://git-lfs.github.com/spec/v1"),
+            "Git LFS pointer in row 1",
+        ),
     ],
 )
 def test_a_bad_cell_is_an_error_with_its_row(load, tmp_path, change, message):
