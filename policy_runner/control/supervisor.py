@@ -34,7 +34,7 @@ class Supervisor:
     """
 
     def __init__(self, policies: Mapping[str, LoadedPolicy], settings: Settings) -> None:
-        """The first of `engines` is the policy to begin with."""
+        """The first of `policies` is the policy to begin with."""
         if settings.after_clip and settings.after_clip not in policies:
             raise InputError(
                 f"after_clip: no policy '{settings.after_clip}'. {suggest(settings.after_clip, policies)}"
@@ -154,14 +154,8 @@ class Supervisor:
         policy, indices = self.policies[name], self.robot.joint_indices[name]
         if cause := self._commands.missing(policy, frame.time):
             raise CheckError(cause)
-        out = policy.advance(
-            frame.joint_pos if indices is None else frame.joint_pos[indices],
-            frame.joint_vel if indices is None else frame.joint_vel[indices],
-            frame.orientation,
-            frame.angular_velocity,
-            frame.linear_velocity,
-            self._commands.command_for(policy, frame.time, self._warnings),
-            frame.inputs,
+        out = policy.advance_on(
+            frame, indices, self._commands.command_for(policy, frame.time, self._warnings)
         )
         if cause := self.guards.check_action(policy):
             raise CheckError(cause)

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policy_runner.bundle.folder import Bundle
 from policy_runner.bundle.selftest import SELFTEST_FILE, load_selftests
 from policy_runner.core.errors import CheckError, InputError, suggest
-from policy_runner.core.state import SENSORS, Array, JointCommand, Needs, Snapshot
+from policy_runner.core.state import SENSORS, Array, Frame, JointCommand, Needs, Snapshot
 from policy_runner.core.values import SQUARED_LIMIT, worst_index
 from policy_runner.policy.actions import ActionMap
 from policy_runner.policy.chunks import ChunkPlayer, InferenceJob
@@ -108,6 +109,16 @@ class LoadedPolicy:
             action = self._chunk_row(signals.step)
         signals.step += 1
         return None if action is None else self.actions.apply(action, signals.joint_pos, signals.last_action)
+
+    def advance_on(
+        self, frame: Frame, indices: NDArray[np.intp] | None, command: Sequence[float] | None
+    ) -> JointCommand | None:
+        """`advance` on a frame, in which this policy's joints lie at `indices`; None if it has just those."""
+        position, velocity = frame.joint_pos, frame.joint_vel
+        if indices is not None:
+            position, velocity = position[indices], velocity[indices]
+        body = frame.orientation, frame.angular_velocity, frame.linear_velocity
+        return self.advance(position, velocity, *body, command, frame.inputs)
 
     def rehearse(self) -> None:
         """Run a quick model on its last inputs. Nothing is committed, and the next tick overwrites the result."""

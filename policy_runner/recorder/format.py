@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from policy_runner.bundle.folder import Bundle
-from policy_runner.control.supervisor import Supervisor, Tick
+from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Frame, JointCommand, Mode, Reply, Snapshot
 from policy_runner.policy.inference.providers import CPU
 from policy_runner.policy.loaded_policy import LoadedPolicy
@@ -67,10 +67,6 @@ class Step(msgspec.Struct, frozen=True):
     replies: Sequence[Reply] = ()  # one for each of the frame's events
     state: Snapshot | None = None  # the Supervisor's before this frame: on the first step, and after a gap
     time_ns: int = 0  # bag time; only when read
-
-    @classmethod
-    def of(cls, frame: Frame, tick: Tick, state: Snapshot | None = None) -> "Step":
-        return cls(frame, tick.command, tick.mode, tick.fault, tick.policy, tick.replies, state)
 
 
 def describe(supervisor: Supervisor, time_offset_ns: int = 0) -> Header:

@@ -1,8 +1,4 @@
-"""Writing and reading recordings in this process, with no ROS.
-
-with Recorder(folder, supervisor) as recorder:      with Recording(folder) as recording:
-    recorder.add(*loop.tick())                          for step in recording: ...
-"""
+"""Reading our own recordings, with no ROS."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,12 +9,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from policy_runner.bags.bag_writer import BagWriter
 from policy_runner.bags.reader import Bag
-from policy_runner.control.supervisor import Supervisor, Tick
 from policy_runner.core.errors import InputError, one_line
-from policy_runner.core.files import check_writable
-from policy_runner.core.state import Array, Event, Frame, JointCommand, Reply, Snapshot
+from policy_runner.core.state import Array, Event, Frame, JointCommand, Reply
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import Reader, Shape
 from policy_runner.recorder.format import (
@@ -28,35 +21,10 @@ from policy_runner.recorder.format import (
     HEADER_TOPIC,
     Header,
     Step,
-    describe,
 )
 from policy_runner.recorder.packing import unpack
-from policy_runner.recorder.step_writer import StepWriter
 
 _EXACT_TOPICS = (FRAMES_TOPIC, "/joint_states", "/joint_targets", "/joint_gains")
-
-
-class RecordingWriter:
-    """Make it before the first tick to be recorded, and `add` every tick from then on."""
-
-    def __init__(self, folder: str | Path, supervisor: Supervisor) -> None:
-        self.folder = Path(folder)
-        check_writable(self.folder, overwrite=False)
-        self._state: Snapshot | None = supervisor.save_state()
-        self._writer = StepWriter(BagWriter(self.folder), describe(supervisor))
-
-    def __enter__(self) -> "RecordingWriter":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def add(self, frame: Frame, tick: Tick) -> None:
-        self._writer.add(Step.of(frame, tick, self._state))
-        self._state = None
-
-    def close(self) -> None:
-        self._writer.bag.close()
 
 
 def is_recording(bag: Bag) -> bool:

@@ -65,15 +65,7 @@ class PolicyReplayer:
         if sample.state is not None:
             self._loaded.reset()
         try:
-            command = self._loaded.advance(
-                frame.joint_pos if indices is None else frame.joint_pos[indices],
-                frame.joint_vel if indices is None else frame.joint_vel[indices],
-                frame.orientation,
-                frame.angular_velocity,
-                frame.linear_velocity,
-                frame.command or self._loaded.idle_command,
-                frame.inputs,
-            )
+            command = self._loaded.advance_on(frame, indices, frame.command or self._loaded.idle_command)
         except PolicyRunnerError as error:
             return TickResult(self._failed, "run", self._policy, f"no command: {one_line(error)}")
         assert command is not None

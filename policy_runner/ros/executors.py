@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rclpy.callback_groups import CallbackGroup
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.subscription import Subscription
 from rclpy.utilities import get_rmw_implementation_identifier
@@ -103,17 +103,11 @@ class PlainExecutor:
             service.send_response(response, call[1])
 
 
-class _NeverExecuted(CallbackGroup):
+class _NeverExecuted(ReentrantCallbackGroup):
     """Keeps the executor's hands off the sensor subscriptions."""
 
     def can_execute(self, entity: Any) -> bool:
         return False
-
-    def beginning_execution(self, entity: Any) -> bool:
-        return False
-
-    def ending_execution(self, entity: Any) -> None:
-        pass
 
 
 class WaitSetExecutor(PlainExecutor):

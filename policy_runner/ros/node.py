@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from rcl_interfaces.msg import SetParametersResult
 from std_srvs.srv import Trigger
 
 from policy_runner.control.settings import Settings
@@ -93,6 +94,7 @@ class PolicyNode:
         for kind in EXTENSIONS:
             if kind.wanted(self, parameters := declare(ros, kind.Parameters, kind.writable)):
                 self._extensions.append(kind(self, parameters))
+        ros.add_on_set_parameters_callback(self._set_parameters)
         self.executor.refresh()
 
     def tick(self, events: Sequence[Event], step: bool = True) -> Tick:
@@ -208,6 +210,12 @@ class PolicyNode:
         if not reply.accepted:
             log.warning("%s refused: %s", kind, reply.message)
         return reply
+
+    def _set_parameters(self, parameters: Sequence[Any]) -> Any:
+        owners = {name: extension for extension in self._extensions for name in extension.writable}
+        replies = [owners[p.name].set_parameter(p.name, p.value) for p in parameters if p.name in owners]
+        reason = "; ".join(reply.message for reply in replies)
+        return SetParametersResult(successful=all(reply.accepted for reply in replies), reason=reason)
 
     def _next_frame(self, events: Sequence[Event], step: bool) -> Frame:
         now = self.now()

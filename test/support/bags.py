@@ -8,11 +8,11 @@ import pytest
 
 from policy_runner import Policy
 from policy_runner.core.presets import load_preset
-from policy_runner.recorder.recording import RecordingWriter
 from policy_runner.replay.request import ReplayRequest
 from policy_runner.replay.run import replay_bag
 from support.bundles import random_states
 from support.frames import PERIOD, make_frame, make_supervisor
+from support.recordings import RecordingWriter
 
 START_NS = 1_700_000_000 * 10**9
 PERIOD_NS = 20_000_000

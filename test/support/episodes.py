@@ -8,8 +8,8 @@ from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.state import Event, Frame
 from policy_runner.policy.loading import load_policies
-from policy_runner.recorder.recording import RecordingWriter
 from support import bundles
+from support.recordings import RecordingWriter
 
 
 def record(folder, *script, seed=0):

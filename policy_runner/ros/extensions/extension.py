@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from policy_runner.core.state import Frame, Tick
+from policy_runner.core.state import Frame, Reply, Tick
 from policy_runner.core.typed import Record
 from policy_runner.ros.context import NodeContext
 from policy_runner.ros.diagnostics import Status
@@ -28,6 +28,10 @@ class Extension:
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
         """The command has been sent. Also called for the frames between ticks, and the last one at exit."""
+
+    def set_parameter(self, name: str, value: Any) -> Reply:
+        """One of `writable` is being set. A refusal leaves its old value."""
+        raise NotImplementedError
 
     def watch_graph(self) -> None:
         """Called a few times a second, and before a service call may start motion."""

@@ -1,11 +1,8 @@
 """Labelling episodes as they happen. A label is an event in the recording, for `policy-runner dataset`."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
-
-from rcl_interfaces.msg import SetParametersResult
 
 from policy_runner.core.state import Event, Frame, Reply, Tick
 from policy_runner.core.typed import Record, doc
@@ -46,7 +43,6 @@ class EpisodeLabels(Extension):
         self._fault = ""  # that ended the last episode
         for name in _SERVICES:
             node.add_service(f"mark_{name}", partial(self._mark, name))
-        node.ros.add_on_set_parameters_callback(self._set_parameters)
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
         running = tick.policy if tick.mode == "run" else ""
@@ -69,13 +65,8 @@ class EpisodeLabels(Extension):
         self._node.request(_SERVICES[name])
         return Reply(True, f"the {'running' if self._running else 'last'} episode is marked as a {name}")
 
-    def _set_parameters(self, parameters: Sequence[Any]) -> Any:
-        for value in (each.value for each in parameters if each.name == "task"):
-            if not isinstance(value, str) or len(value) > _MAX_TASK:
-                return SetParametersResult(
-                    successful=False, reason=f"task: give up to {_MAX_TASK} characters of text"
-                )
-            self._task = value
-            if self._running:
-                self._node.request(Event("label", "task", value))
-        return SetParametersResult(successful=True)
+    def set_parameter(self, name: str, value: Any) -> Reply:
+        if not isinstance(value, str) or len(value) > _MAX_TASK:
+            return Reply(False, f"task: give up to {_MAX_TASK} characters of text")
+        self._task = value
+        return self._node.request(Event("label", "task", value)) if self._running else Reply(True, "")

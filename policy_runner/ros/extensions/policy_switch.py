@@ -1,14 +1,12 @@
 """The `active_policy` parameter: set it to switch, read it to see which policy is in charge."""
 
 import logging
-from collections.abc import Sequence
 from typing import Annotated, Any
 
-from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
 
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.state import Event, Frame, Tick
+from policy_runner.core.state import Event, Frame, Reply, Tick
 from policy_runner.core.typed import Record, doc
 from policy_runner.ros.context import NodeContext
 from policy_runner.ros.extensions.extension import Extension
@@ -44,7 +42,6 @@ class PolicySwitch(Extension):
             node.queue(Event("switch", first))
         else:
             self._show()
-        node.ros.add_on_set_parameters_callback(self._set)
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
         self._ticked |= frame.step
@@ -62,13 +59,12 @@ class PolicySwitch(Extension):
         finally:
             self._showing = False
 
-    def _set(self, parameters: Sequence[Any]) -> Any:
-        name = next((str(each.value) for each in parameters if each.name == _NAME), None)
-        if name is None or self._showing:
-            return SetParametersResult(successful=True)
-        reply = self._node.request(Event("switch", name))
+    def set_parameter(self, name: str, value: Any) -> Reply:
+        if self._showing:
+            return Reply(True, "")
+        reply = self._node.request(event := Event("switch", str(value)))
         if reply.accepted:
-            self._shown = name
+            self._shown = event.name
             if not self._ticked:  # or the value from the launch, which still waits in the queue, would win
-                self._node.queue(Event("switch", name))
-        return SetParametersResult(successful=reply.accepted, reason=reply.message)
+                self._node.queue(event)
+        return reply

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from rcl_interfaces.msg import SetParametersResult
-
 from policy_runner.bundle.reference_schema import ClipFile
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, Event, Frame, Reply, Tick
@@ -87,7 +85,6 @@ class ReferenceControl(Extension):
         for kind in ("play", "pause"):
             node.add_service(kind, partial(self._ask, Event(kind)))
             node.add_service(f"{kind}_now", partial(self._ask, Event(kind, value=1.0)))
-        node.ros.add_on_set_parameters_callback(self._set_parameters)
 
     def _load_clips(self, path: Path) -> dict[str, dict[str, Array]]:
         """By policy. They travel in the events that select them, so a recording replays without their files."""
@@ -120,18 +117,16 @@ class ReferenceControl(Extension):
                 return Event("mode", policy, value)
         raise InputError(f"parameter {parameter}: no loaded policy has '{value}'. {suggest(value, known)}")
 
-    def _set_parameters(self, parameters: Sequence[Any]) -> Any:
-        ours = [each for each in parameters if each.name in self.writable and each.value != ""]
+    def set_parameter(self, name: str, value: Any) -> Reply:
+        if value == "":
+            return Reply(True, "")
         try:
-            events = [self._event(each.name, str(each.value), list(self._players)) for each in ours]
+            event = self._event(name, str(value), list(self._players))
         except InputError as error:
-            return SetParametersResult(successful=False, reason=str(error))
-        for event in () if self._ticked else events:
-            self._node.queue(event)  # or the values from the launch, which still wait there, would win
-        replies = [self._node.request(event) for event in events]
-        return SetParametersResult(
-            successful=all(reply.accepted for reply in replies), reason="; ".join(r.message for r in replies)
-        )
+            return Reply(False, str(error))
+        if not self._ticked:  # or the value from the launch, which still waits in the queue, would win
+            self._node.queue(event)
+        return self._node.request(event)
 
     def _ask(self, event: Event) -> Reply:
         if (mode := self._node.latest.mode) != "run":
