@@ -170,6 +170,8 @@ def print_report(report: "ExportReport") -> None:
             "or export again with more options.",
             style="bold yellow",
         )
+    for warning in report.warnings:  # last, so that they are still on the screen
+        console.print(f"Warning: {warning}", style="yellow")
 
 
 def main() -> None:

@@ -38,4 +38,5 @@ class ConvertedModel:
     stacked_input: StackedInput | None = None  # set where the source's config describes one frame only
     facts: dict[str, str] = field(default_factory=dict)  # "activation elu": "params/agent.yaml"
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     todo: list[str] = field(default_factory=list)  # what keeps the bundle from running

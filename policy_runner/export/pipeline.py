@@ -134,6 +134,7 @@ def _build(job: _Job) -> ExportReport:
         notes=[*model.notes, *assembly.notes],
         todo=assembly.todo,
         complete=not assembly.todo,
+        warnings=[*model.warnings, *assembly.warnings],
     )
 
 

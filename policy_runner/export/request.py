@@ -41,3 +41,4 @@ class ExportReport:
     notes: list[str]
     todo: list[str]
     complete: bool
+    warnings: list[str] = field(default_factory=list)  # why a complete bundle may still be wrong

@@ -61,6 +61,7 @@ class Assembly:
     todo: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)  # where each came from
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # why a complete bundle may still be wrong
 
 
 def assemble(
@@ -161,6 +162,7 @@ def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Da
     for draft in drafts:
         result.todo += draft.todo
         result.notes += draft.notes
+        result.warnings += draft.warnings
         for fact in _facts_in(draft.data):
             result.facts[fact] = (
                 f"{result.facts[fact]}, {draft.origin}" if fact in result.facts else draft.origin

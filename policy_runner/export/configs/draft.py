@@ -42,6 +42,7 @@ class Draft:
     rounding: tuple[float, float] = (0.0, 0.0)  # relative and absolute error of its numbers
     todo: list[str] = field(default_factory=list)  # what is open, beyond the `Unknown` values
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def walk(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
