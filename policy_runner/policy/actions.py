@@ -57,6 +57,10 @@ class ActionMap:
         self._scratch = np.zeros(len(slots))
         self.size = len(slots)
 
+    def clipped(self, action: Array) -> Array:
+        """A model's output [A] as `last_action` shows it."""
+        return np.clip(action, self._raw_clip[0], self._raw_clip[1]) if self._raw_clip else action
+
     def apply(self, action: Array, joint_pos: Array, last_action: Array) -> JointCommand:
         """Map `action` [A], and leave in `last_action` what the policy sees of it on the next tick."""
         last_action[...] = action

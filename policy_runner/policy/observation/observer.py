@@ -28,6 +28,7 @@ class Observer:
         self.specs: list[Term] = spec.terms
         self.terms = [build_term(setup) for setup in setups]
         self.histories = [TermHistory.resolve(term.history, spec.history) for term in spec.terms]
+        self.joints = list(map(_joints, setups, self.terms))
         sizes = [term.size for term in self.terms]
         try:
             self.history = HistoryBuffer(sizes, self.histories)
@@ -101,12 +102,18 @@ class Observer:
             term.restore_state(saved)
 
 
+def _joints(setup: TermSetup, term: ObservationTerm) -> list[str] | None:
+    """The joint of each of the term's values, if it is a joint term."""
+    if not term.per_joint:
+        return None
+    joints = setup.spec.joints or list(setup.bundle.contract.joints)
+    return joints * (term.size // len(joints))  # a reference term may hold several frames
+
+
 def _transform(setup: TermSetup, term: ObservationTerm) -> Array:
     """[4, size]: offset, scale, low and high, such that the result is clip((value - offset) * scale)."""
     spec, bundle = setup.spec, setup.bundle
-    joints = (spec.joints or list(bundle.contract.joints)) if term.per_joint else None
-    if joints:
-        joints = joints * (term.size // len(joints))  # a reference term may hold several frames
+    joints = _joints(setup, term)
     offset = expand_numbers(bundle, f"{setup.key}.offset", spec.offset, term.size, joints)
     scale = expand_numbers(bundle, f"{setup.key}.scale", spec.scale, term.size, joints)
     if isinstance(term, SignalTerm):
