@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from policy_runner.bundle.folder import Bundle
 from policy_runner.bundle.numbers import UNBOUNDED
 from policy_runner.bundle.schema import Joint
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Array, JointCommand, Needs
+from policy_runner.core.state import SENSORS, Array, JointCommand, Needs
 from policy_runner.policy.loaded_policy import LoadedPolicy
 
 
@@ -123,11 +124,10 @@ def _merge_needs(policies: list[LoadedPolicy], guards_speed: bool) -> Needs:
             f"{origins}: their commands or inputs differ in kind or size. Run them in separate nodes."
         )
     command, size = commands.pop() if commands else (None, 0)
+    sensors: dict[str, Any] = {sensor: any(getattr(need, sensor) for need in needs) for sensor in SENSORS}
+    sensors["joint_velocity"] |= guards_speed
     return Needs(
-        joint_velocity=guards_speed or any(need.joint_velocity for need in needs),
-        orientation=any(need.orientation for need in needs),
-        angular_velocity=any(need.angular_velocity for need in needs),
-        linear_velocity=any(need.linear_velocity for need in needs),
+        **sensors,
         command=command,
         command_size=size,
         inputs=dict(sorted(inputs)),

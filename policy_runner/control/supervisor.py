@@ -60,6 +60,7 @@ class Supervisor:
             "estop": self._estop,
             "block": self._block,
             "fault": self._fault,
+            "damp": lambda event, frame: "",
             "overrun": self._overrun,
             "chunk": self._chunk,
             "label": lambda event, frame: "",
@@ -95,6 +96,8 @@ class Supervisor:
         command = None
         if state.command is not None and (frame.step or state.mode == "damp"):
             command, state.commanded_in = JointCommand(state.command), state.mode
+        elif state.mode == "passive" and any(event.kind == "damp" for event in frame.events):
+            command = JointCommand(self.robot.damping_command(self._believable_position(frame)))
         return Tick(state.mode, command, state.fault, state.policy, replies, self._warnings)
 
     def why_not_ready(self, frame: Frame) -> str:

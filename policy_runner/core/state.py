@@ -27,6 +27,7 @@ EventKind = Literal[
     "estop",  # `value` 1 engages it, 0 releases it
     "block",  # `text` is why nothing may start, by source `name`; empty text lifts it
     "fault",  # damp now, with `text` as the cause
+    "damp",  # in `passive`, answer a stop with one damping command
     "overrun",  # `value` periods were missed before this tick
     "chunk",  # the background job number `value` of the policy `name` has finished
     "label",  # a note for the recording; it changes nothing
@@ -46,7 +47,7 @@ class RobotState:
     """One reading of the robot's sensors, with joints in the order of `Policy.joint_names`.
 
     The orientation turns body vectors into the world, and both velocities are in the body frame.
-    If the bundle states an IMU mounting, give orientation and angular velocity as that IMU reports them.
+    If the bundle states an IMU mounting, give the IMU's values as it reports them.
     """
 
     joint_pos: ArrayLike
@@ -54,6 +55,7 @@ class RobotState:
     orientation_xyzw: ArrayLike | None = None
     angular_velocity: ArrayLike | None = None
     linear_velocity: ArrayLike | None = None
+    linear_acceleration: ArrayLike | None = None  # the accelerometer: +9.81 m/s^2 on z, level and at rest
 
 
 class JointCommand:
@@ -92,7 +94,7 @@ class JointCommand:
 
 
 # The fields of `Needs` that each stand for one sensor value.
-SENSORS = ("joint_velocity", "orientation", "angular_velocity", "linear_velocity")
+SENSORS = ("joint_velocity", "orientation", "angular_velocity", "linear_velocity", "linear_acceleration")
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,11 @@ class Needs:
     command: Literal["velocity", "free"] | None = None
     command_size: int = 0
     inputs: Mapping[str, int] = field(default_factory=dict)  # name: size
+    linear_acceleration: bool = False
 
     @property
     def imu(self) -> bool:
-        return self.orientation or self.angular_velocity
+        return self.orientation or self.angular_velocity or self.linear_acceleration
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -135,6 +138,7 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True):
     stamp: int = 0  # of the newest joint sample, ns
     orientation: Sequence[float] | None = None  # x, y, z, w as received; None if the IMU declares it absent
     angular_velocity: Sequence[float] | None = None
+    linear_acceleration: Sequence[float] | None = None  # in the IMU's frame, with gravity's reaction
     imu_age: float = float("inf")
     linear_velocity: Sequence[float] | None = None
     odom_age: float = float("inf")

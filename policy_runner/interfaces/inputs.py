@@ -12,8 +12,8 @@ from policy_runner.interfaces.messages import Floats
 from policy_runner.interfaces.sources import CommandSource, Newest, Source
 from policy_runner.interfaces.synchronizer import Arrivals
 
-# Stamp in ns, positions and velocities [2, J], joint ages, orientation, angular velocity, IMU age.
-SensorValues = tuple[int, Array, Sequence[float], Floats | None, Floats | None, float]
+# Stamp in ns, positions and velocities [2, J], joint ages, the IMU's orientation, gyro, accelerometer and age.
+SensorValues = tuple[int, Array, Sequence[float], Floats | None, Floats | None, Floats | None, float]
 
 
 class SensorReader(Protocol):
@@ -40,8 +40,8 @@ class StandardSensors:
         self.seen_names = self._joints.seen_names
 
     def read(self, now: float) -> SensorValues:
-        orientation, angular_velocity, _ = self._imu.value() or (None, None, None)
-        return (*self._joints.read(now), orientation, angular_velocity, now - self._imu.time)
+        orientation, gyro, acceleration = self._imu.value() or (None, None, None)
+        return (*self._joints.read(now), orientation, gyro, acceleration, now - self._imu.time)
 
     def arrivals(self) -> Arrivals:
         return [(self._imu, self._imu.received), *self._joints.arrivals()]
@@ -68,7 +68,7 @@ class Inputs:
         self.sources += [self.command] if self.command else []
 
     def frame(self, now: float, events: Sequence[Event] = (), step: bool = True) -> Frame:
-        stamp, joints, joint_age, orientation, angular_velocity, imu_age = self.sensors.read(now)
+        stamp, joints, joint_age, orientation, gyro, acceleration, imu_age = self.sensors.read(now)
         inputs, input_ages = {}, {}
         for extra in self._extras:
             if (value := extra.value()) is not None:
@@ -81,7 +81,8 @@ class Inputs:
             joint_vel=joints[1],
             joint_age=joint_age,
             orientation=orientation,
-            angular_velocity=angular_velocity,
+            angular_velocity=gyro,
+            linear_acceleration=acceleration,
             imu_age=imu_age,
             linear_velocity=self._odom.value(),
             odom_age=now - self._odom.time,

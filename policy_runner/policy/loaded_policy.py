@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,12 +84,15 @@ class LoadedPolicy:
         linear_velocity: Sequence[float] | None,
         command: Sequence[float] | None,
         inputs: Mapping[str, Array],
+        linear_acceleration: Sequence[float] | None = None,
     ) -> JointCommand | None:
         """One tick, on values of the right sizes. None only while a first background chunk is awaited."""
         signals, needs = self.signals, self.needs
         signals.joint_pos[...] = joint_pos
         signals.joint_vel[...] = joint_vel
         signals.set_body(needs, orientation, angular_velocity, linear_velocity)
+        if needs.linear_acceleration:
+            signals.set_acceleration(linear_acceleration)
         if needs.command:
             signals.command[...] = command
         if needs.inputs:
@@ -118,7 +122,7 @@ class LoadedPolicy:
         if indices is not None:
             position, velocity = position[indices], velocity[indices]
         body = frame.orientation, frame.angular_velocity, frame.linear_velocity
-        return self.advance(position, velocity, *body, command, frame.inputs)
+        return self.advance(position, velocity, *body, command, frame.inputs, frame.linear_acceleration)
 
     def rehearse(self) -> None:
         """Run a quick model on its last inputs. Nothing is committed, and the next tick overwrites the result."""
@@ -216,8 +220,9 @@ class LoadedPolicy:
                 "`velocity_command` is (vx, vy, wz) alone. For any other, use only the term `command`.",
             )
         commanded = not needs.isdisjoint(("velocity_command", "command"))
+        sensors: dict[str, Any] = {sensor: sensor in needs for sensor in SENSORS}
         return Needs(
-            **{sensor: sensor in needs for sensor in SENSORS},
+            **sensors,
             command="velocity" if "velocity_command" in needs else "free" if commanded else None,
             command_size=contract.command.size if commanded else 0,
             inputs={name: extra.size for name, extra in contract.inputs.items() if f"inputs.{name}" in needs},

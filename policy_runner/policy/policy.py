@@ -87,6 +87,9 @@ class Policy:
             _floats(state.linear_velocity, 3, "linear_velocity") if needs.linear_velocity else None,
             self._command(command, needs),
             self._inputs(inputs, needs) if inputs else _NO_INPUTS,
+            _floats(state.linear_acceleration, 3, "linear_acceleration")
+            if needs.linear_acceleration
+            else None,
         )
         assert out is not None  # only the node runs models in the background
         if self._reference:

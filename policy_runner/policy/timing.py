@@ -28,7 +28,9 @@ def time_policy(policy: LoadedPolicy, seconds: float, *, models_only: bool = Fal
             model.onnx.run()
 
     def step() -> None:
-        policy.advance(pose, 0.0 * pose, rotations.IDENTITY, still, still, policy.idle_command, inputs)
+        policy.advance(
+            pose, 0.0 * pose, rotations.IDENTITY, still, still, policy.idle_command, inputs, (0, 0, 9.81)
+        )
         policy.signals.last_action[:] = 0.0  # with no robot to answer them, actions can run away
 
     work = infer if models_only or policy.chunk_length > 1 else step

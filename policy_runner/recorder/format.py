@@ -25,6 +25,7 @@ FRAME_KEYS = (
     "joint_age",
     "orientation",
     "angular_velocity",
+    "linear_acceleration",  # absent from early recordings
     "imu_age",
     "linear_velocity",
     "odom_age",

@@ -76,7 +76,7 @@ class Recording:
             joint_pos=joints[0],
             joint_vel=joints[1],
             events=[Event(*event) for event in fields["events"]],
-            **{key: fields[key] for key in FRAME_KEYS},
+            **{key: fields[key] for key in FRAME_KEYS if key != "linear_acceleration" or key in fields},
         )
         command = None
         if fields["sent"]:

@@ -77,7 +77,9 @@ class StepWriter:
             self._write("/joint_states", messages.JOINT_STATE, data, min(frame.joint_age) < elapsed)
         # The rest are for other tools, and go out when a new sample came. Replay reads the frames topic.
         if frame.imu_age < elapsed:
-            data = messages.encode_imu(stamp, frame.orientation, frame.angular_velocity, None)
+            data = messages.encode_imu(
+                stamp, frame.orientation, frame.angular_velocity, frame.linear_acceleration
+            )
             self._write("/imu", messages.IMU, data, True)
         if frame.linear_velocity is not None and frame.odom_age < elapsed:
             self._write(

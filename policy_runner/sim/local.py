@@ -35,6 +35,7 @@ class LocalLoop:
             joint_age=[0.0] * len(reading.joint_pos),
             orientation=reading.orientation,
             angular_velocity=reading.angular_velocity,
+            linear_acceleration=reading.acceleration,
             imu_age=0.0,
             linear_velocity=reading.linear_velocity,
             odom_age=0.0,

@@ -105,7 +105,7 @@ def test_joints_are_read_from_their_slots(cdr, bundles, robot):
 def test_the_quaternion_comes_w_first(cdr, bundles, robot):
     body = connect(bundles[robot])[1].sensors
     body.push(cdr.serialize_message(low_state(ROBOTS[robot][0], 1, (0.9, 0.1, 0.2, 0.3), (1, 2, 3))), 0.0)
-    *_, orientation, gyro, _ = body.read(0.0)
+    *_, orientation, gyro, _, _ = body.read(0.0)
     assert (orientation, gyro) == (pytest.approx([0.1, 0.2, 0.3, 0.9]), (1, 2, 3))
 
 
@@ -125,7 +125,7 @@ def test_a_torso_imu_gives_the_pelvis_motion(cdr, bundles, robot, slot):
     state.motor_state[slot].q, state.motor_state[slot].dq = 0.7, 1.5
     supervisor, interface = connect(bundles[robot])
     interface.sensors.push(cdr.serialize_message(state), 0.0)
-    _, joints, _, orientation, gyro, _ = interface.sensors.read(0.0)
+    _, joints, _, orientation, gyro, *_ = interface.sensors.read(0.0)
     assert orientation == pytest.approx(np.roll(pelvis, -1), abs=1e-6)
     assert gyro == pytest.approx([0.3, -0.5, 0.2], abs=1e-6)
 

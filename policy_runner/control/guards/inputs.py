@@ -73,6 +73,8 @@ def usable_imu(robot: RobotSpec) -> Callable[[Frame], str]:
                 return f"imu: the orientation quaternion has norm {norm:.3g} (limit 1 +- {rotations.NORM_TOLERANCE})"
         if needs.angular_velocity and frame.angular_velocity is None:
             return "imu: it has no angular velocity (angular_velocity_covariance[0] is -1)"
+        if needs.linear_acceleration and frame.linear_acceleration is None:
+            return "imu: it has no linear acceleration (linear_acceleration_covariance[0] is -1)"
         return ""
 
     return check
@@ -102,6 +104,9 @@ def values(robot: RobotSpec, limit: float) -> Callable[[Frame], str]:
             cause = worst("imu: angular velocity", spin, limit, "xyz")
         if not cause and needs.linear_velocity and speed is not None and not math.hypot(*speed) <= limit:
             cause = worst("odom: linear velocity", speed, limit, "xyz")
+        force = frame.linear_acceleration
+        if not cause and needs.linear_acceleration and force is not None and not math.hypot(*force) <= limit:
+            cause = worst("imu: linear acceleration", force, limit, "xyz")
         for name, vector in frame.inputs.items():
             if not cause and not vector.dot(vector) <= squared:
                 cause = worst(f"{name}: value", vector, limit, range(len(vector)))

@@ -59,11 +59,10 @@ class LowState(Source):
     def read(self, now: float) -> SensorValues:
         count = len(self.motors.slots)
         if not self._data:
-            return 0, np.full((2, count), np.nan), [math.inf] * count, None, None, math.inf
+            return 0, np.full((2, count), np.nan), [math.inf] * count, None, None, None, math.inf
         joints: Array = np.frombuffer(self._data, "<f4").take(self._gather).astype(np.float64)
-        orientation, angular_velocity, _ = self.imu()
         age = now - self.time
-        return self.stamp(), joints, [age] * count, orientation, angular_velocity, age
+        return self.stamp(), joints, [age] * count, *self.imu(), age
 
     def imu(self) -> tuple[Floats, Floats, Floats]:
         """Orientation (x, y, z, w), angular velocity and acceleration of the base. Needs a message."""

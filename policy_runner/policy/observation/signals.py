@@ -21,7 +21,7 @@ class Signals:
     """This tick's values. The arrays are views of one buffer, so that one gather builds a whole frame.
 
     `joint_pos` and `joint_vel` are [J] in the bundle's joint order. `orientation` (x, y, z, w),
-    `angular_velocity`, `projected_gravity` and `linear_velocity` are those of the base, in its frame.
+    `angular_velocity`, `projected_gravity`, `linear_velocity` and `linear_acceleration` are in the base's frame.
     `step` counts the ticks since the start, from 0.
     """
 
@@ -31,6 +31,7 @@ class Signals:
             "angular_velocity": 3,  # these three come first: `set_body` packs them in one call
             "projected_gravity": 3,
             "linear_velocity": 3,
+            "linear_acceleration": 3,
             "joint_pos": joints,
             "joint_vel": joints,
             "command": contract.command.size,
@@ -43,6 +44,7 @@ class Signals:
         self.angular_velocity = self._view("angular_velocity")
         self.projected_gravity = self._view("projected_gravity")
         self.linear_velocity = self._view("linear_velocity")
+        self.linear_acceleration = self._view("linear_acceleration")
         self.joint_pos = self._view("joint_pos")
         self.joint_vel = self._view("joint_vel")
         self.command = self._view("command")
@@ -89,6 +91,12 @@ class Signals:
                 raise _missing("linear_velocity")
             speed = linear_velocity
         _BODY.pack_into(self._memory, 0, *spin, *gravity, *speed)
+
+    def set_acceleration(self, reading: Sequence[float] | None) -> None:
+        """Take the accelerometer's reading, in the IMU's frame."""
+        if reading is None:
+            raise _missing("linear_acceleration")
+        self.linear_acceleration[:] = rotations.rotate(self.mounting, reading) if self.mounting else reading
 
     def set_inputs(self, needs: Needs, inputs: Mapping[str, Array]) -> None:
         for name in needs.inputs:

@@ -43,8 +43,9 @@ class ObservationTerm:
     """One block of a model's input. Set `size`, declare `needs`, and return `size` numbers from `compute`.
 
     `needs` holds any of `joint_velocity`, `orientation`, `angular_velocity`, `linear_velocity`,
-    `velocity_command`, `command` and `inputs.NAME`. Only what is declared gets subscribed to and guarded.
-    A term that remembers anything between ticks also overrides the three methods on state.
+    `linear_acceleration`, `velocity_command`, `command` and `inputs.NAME`. Only what is declared gets
+    subscribed to and guarded. A term that remembers anything between ticks also overrides
+    the three methods on state.
     """
 
     size: int
