@@ -17,6 +17,7 @@ from rosgraph_msgs.msg import Clock
 from policy_runner.core.errors import CheckError, InstallError, one_line
 from policy_runner.doctor.capture import Capture, Endpoint, Heard
 from policy_runner.ros import topics
+from policy_runner.ros.fastdds import disable_type_propagation
 
 # Fast DDS may find a participant only at its next announcement, 3 s on, and a missed rival would pass.
 # The longer time is for while the joints' topic is silent.
@@ -41,6 +42,7 @@ class _Listener(Node):
 
 def listen(wanted: Mapping[str, Sequence[str]], seconds: float, sim_time: bool = False) -> Capture:
     """`wanted` has the types to take from each topic, the joints' topic first."""
+    disable_type_propagation()
     context = rclpy.Context()
     try:
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)

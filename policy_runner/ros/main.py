@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from policy_runner.core.errors import InputError, InstallError, PolicyRunnerError, one_line
+from policy_runner.ros.fastdds import disable_type_propagation
 from policy_runner.ros.stop_flag import StopFlag
 
 log = logging.getLogger("policy_runner")
@@ -105,6 +106,7 @@ def _start_rclpy() -> Any:
             f"rclpy cannot be imported ({one_line(error)}). Source ROS 2, or on x86-64 Linux "
             "install its wheels from the policy_runner checkout: pip install '.[ros]'"
         ) from None
+    disable_type_propagation()
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except Exception as error:
