@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from policy_runner.core.errors import InputError
 
 DATA_DIR = Path(__file__).parent.parent / "data"
@@ -36,6 +34,8 @@ def check_readable(path: Path, max_bytes: int | None = None) -> None:
 
 def read_text(path: Path, max_bytes: int) -> str:
     """A text file as editors save it: what its BOM says, else UTF-8, else Windows-1252; any line ending."""
+    from bs4.dammit import UnicodeDammit  # not at the top: launch files import this module without it
+
     check_readable(path, max_bytes)
     # Mac Roman takes any byte, so the library never gets as far as a statistical guess.
     text = (
