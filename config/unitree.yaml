@@ -4,6 +4,8 @@
     unlisted_motors: refuse  # `damp` lets motors hang that the bundle leaves out
     motion_switcher: true
     warn_temperature: 70.0
+    warn_battery: 20.0
+    state_rate: 0.0  # Hz, for joint_states and imu
     remote:
       enabled: true
       stop: "select, L2+B"

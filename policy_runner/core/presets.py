@@ -32,6 +32,8 @@ class Unitree(Record, frozen=True):
     family: Annotated[Literal["go", "hg"], doc("The message package: `unitree_go` or `unitree_hg`.")]
     mode_machine: Annotated[list[int], doc("The values that this robot reports. `hg` only.")] = []
     imu_joint: Annotated[str | None, doc("The yaw joint between the base and an IMU in the torso.")] = None
+    variants: Annotated[dict[int, str], doc("By `mode_machine`, how that model's hardware differs.")] = {}
+    base_link: Annotated[str, doc("The base's link in the URDF, and so the frame of `imu`.")] = "base_link"
 
 
 class Preset(Record, frozen=True):

@@ -90,13 +90,17 @@ class ImuDecoder:
 
 
 def encode_imu(
-    stamp: int, orientation: Floats | None, angular_velocity: Floats | None, acceleration: Floats | None
+    stamp: int,
+    orientation: Floats | None,
+    angular_velocity: Floats | None,
+    acceleration: Floats | None,
+    frame_id: str = "imu",
 ) -> bytes:
     values: list[float] = []
     for given, size in ((orientation, 4), (angular_velocity, 3), (acceleration, 3)):
         values += [*[0.0] * size, _ABSENT] if given is None else [*given, 0.0]
         values += [0.0] * 8
-    return Writer().header(stamp, "imu").numbers("d", values).done()
+    return Writer().header(stamp, frame_id).numbers("d", values).done()
 
 
 def decode_odometry(data: bytes) -> Floats:

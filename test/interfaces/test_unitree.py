@@ -13,6 +13,7 @@ from policy_runner.core.presets import PRESET_DIR, load_preset
 from policy_runner.core.state import JointCommand
 from policy_runner.interfaces.cdr import MalformedError
 from policy_runner.interfaces.unitree.layout import FAMILIES, crc
+from policy_runner.interfaces.unitree.lowstate import Battery
 from policy_runner.sim.drivers.table import build_driver
 from policy_runner.sim.drivers.unitree import bitwise_crc
 
@@ -26,6 +27,7 @@ ROBOTS = {
     "h1_2": ("hg", 6, {"left_hip_yaw_joint": 0, "torso_joint": 12, "right_wrist_yaw_joint": 26}),
     "g1": ("hg", 5, {"waist_pitch_joint": 14, "right_wrist_yaw_joint": 28}),
     "g1_23dof": ("hg", 4, {"left_shoulder_pitch_joint": 15, "right_wrist_roll_joint": 26}),
+    "g1_lock_waist": ("hg", 6, {"waist_yaw_joint": 12, "left_shoulder_pitch_joint": 15}),
 }
 
 
@@ -210,14 +212,50 @@ def test_unusable_states_are_dropped(cdr, bundles):
     assert (body.dropped, body.connected, body.read(0.0)[2][0]) == (5, False, math.inf)
 
 
-def test_a_preset_file_overrides_the_bundles_robot(cdr, bundles, tmp_path):
+def objection(cdr, bundle, machine, **settings):
+    body = connect(bundle, **settings)[1].sensors
+    body.push(cdr.serialize_message(low_state("hg", machine=machine)), 0.0)
+    return body.wrong_machine()
+
+
+@pytest.mark.parametrize(
+    ("robot", "machines"),
+    [("g1", [2, 5, 11, 13, 15]), ("g1_23dof", [1, 4, 10]), ("g1_lock_waist", [3, 6, 12, 14, 16])],
+)
+def test_each_g1_of_the_vendors_table_and_a_simulator_are_accepted(cdr, bundles, robot, machines):
+    assert [m for m in range(18) if not objection(cdr, bundles[robot], m)] == [0, *machines]
+    assert sorted(load_preset(robot).unitree.variants) == machines
+
+
+def test_following_the_advice_on_another_model_works(cdr, bundles, tmp_path):
+    legs = write_unitree_bundle(tmp_path / "legs", "g1", list(load_preset("g1").joints)[:12])
+    assert objection(cdr, legs, 6, unlisted_motors="damp").endswith("set `robot` to g1_lock_waist")
+    assert objection(cdr, legs, 6, unlisted_motors="damp", robot="g1_lock_waist") == ""
+
+    assert "g1_lock_waist, which has no waist_pitch_joint, waist_roll_joint" in objection(
+        cdr, bundles["g1"], 12
+    )
+
+    assert f"copy the preset from {PRESET_DIR}, add 40 to" in objection(cdr, bundles["g1"], 40)
     preset = tmp_path / "mine.yaml"
-    preset.write_text((PRESET_DIR / "g1.yaml").read_text().replace("[2, 5]", "[11]"))
-    stock, own = (connect(bundles["g1"], robot=robot)[1].sensors for robot in ("", str(preset)))
-    for body in (stock, own):
-        body.push(cdr.serialize_message(low_state("hg", machine=11)), 0.0)
-    assert "mode_machine is 11, but a g1 reports 2 or 5" in stock.wrong_machine()
-    assert own.wrong_machine() == ""
+    preset.write_text((PRESET_DIR / "g1.yaml").read_text().replace("mode_machine: [", "mode_machine: [40, "))
+    assert objection(cdr, bundles["g1"], 40, robot=str(preset)) == ""
+
+
+def test_the_battery_is_read_where_it_is_filled_in(cdr, bundles):
+    body, state = connect(bundles["go2"])[1].sensors, low_state("go")
+
+    def battery():
+        body.push(cdr.serialize_message(state), 0.0)
+        return body.battery()
+
+    assert battery() is None
+    state.power_v, state.power_a = 28.5, 1.25
+    assert battery() == Battery(None, 28.5, 1.25)
+    state.bms_state.status, state.bms_state.cycle = 8, 12
+    assert battery() == Battery(0, 28.5, 1.25)
+    state.bms_state.soc = 73
+    assert battery() == Battery(73, 28.5, 1.25)
 
 
 @pytest.mark.parametrize(

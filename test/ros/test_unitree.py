@@ -115,7 +115,62 @@ def test_another_mode_machine_is_a_fault_and_refuses_a_start(rig):
     rig.wait(lambda: "mode_machine is 4" in rig.fault, lambda: rig.step(lowstate=rig.state(machine=4)))
     assert rig.targets[-1].mode_machine == 4  # or the robot would ignore the damping
     passive(rig)
-    refusal(rig, "a g1 reports 2 or 5", machine=4)
+    refusal(rig, "That is a g1_23dof, which has no", machine=4)
+
+
+def test_a_newer_g1_runs_and_its_hip_gears_are_named(rig):
+    rig.run()
+    assert rig.step(lowstate=rig.state(machine=11)).mode_machine == 11
+    status, _ = rig.status("model")
+    assert (status.message, rig.mode) == ("g1, hip gears 22.5 (pitch) and 22.5 (roll)", "run")
+    rig.wait(lambda: "mode_machine 11 has hip gears 22.5" in rig.log)
+
+
+def test_a_lost_remote_stops_the_walk_at_once_and_shows_after_three_seconds(rig, bundle):
+    policy = Policy.load(bundle)
+    rig.run()
+    assert motor_rows(rig.step(lowstate=rig.state(ly=1.0)))[:, :29] == expect(policy, (1.0, 0, 0))
+    for _ in range(145):
+        assert motor_rows(rig.step())[:, :29] == expect(policy, (0, 0, 0))
+    assert rig.status("remote")[0].message == "connected"
+    for _ in range(10):
+        rig.step()
+    status, _ = rig.status("remote")
+    assert (status.level, rig.mode) == (status.ERROR, "run") and status.message.startswith("lost for 3 s")
+
+
+def test_a_go2s_battery_and_standard_topics(ros, packages, tmp_path):
+    from sensor_msgs.msg import Imu, JointState
+
+    def state():
+        message = low_state("go", rig.time_ns // 10**6, (0.8, 0, 0, 0.6), (0.5, 0.25, 1))
+        message.motor_state[3].tau_est, message.bms_state.soc, message.power_v = 7.0, 15, 25.5
+        return message
+
+    front = write_unitree_bundle(tmp_path / "go2", "go2", sorted(load_preset("go2").joints)[:6])
+    with ros.open_rig(tmp_path, front, output="unitree", unlisted_motors="damp", state_rate=25.0) as rig:
+        rig.healthy = {"lowstate": state}
+        rig.targets = rig.listen(message_class("go", "LowCmd"), "lowcmd")
+        joints, imus = rig.listen(JointState, "joint_states"), rig.listen(Imu, "imu")
+        rig.run()
+        rig.wait(lambda: joints and imus, rig.step)
+        start = rig.time_ns
+        for _ in range(20):
+            rig.step()
+        for _ in range(6):
+            rig.step(lowstate=None)
+        status, values = rig.status("battery")
+        assert (status.level, status.message, values["voltage (V)"]) == (status.WARN, "low: 15 %", "25.5")
+        assert rig.status("remote")[0].message.startswith("never heard")
+
+    stamps = [each.header.stamp.sec * 10**9 + each.header.stamp.nanosec for each in joints]
+    assert np.diff([stamp for stamp in stamps if stamp > start]).tolist() == [40_000_000] * 9
+    last, imu = joints[-1], imus[-1]
+    rows = dict(zip(last.name, zip(last.position, last.velocity, last.effort, strict=True), strict=True))
+    assert len(rows) == 12
+    assert (*rows["FL_hip_joint"], *rows["RL_calf_joint"]) == pytest.approx((0.03, -0.03, 7, 0.11, -0.11, 0))
+    assert (imu.header.frame_id, imu.header.stamp) == ("base", last.header.stamp)
+    assert (imu.orientation.z, imu.orientation.w, imu.angular_velocity.y) == pytest.approx((0.6, 0.8, 0.25))
 
 
 def test_a_hot_motor_shows_in_the_diagnostics(rig):

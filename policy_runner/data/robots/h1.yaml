@@ -1,7 +1,7 @@
-# Unitree H1. Ranges and effort limits are those of its public MuJoCo model. Slot 9 is unused.
+# Unitree H1. Ranges and effort limits are those of h1.urdf. Slot 9 is unused.
 # Isaac Lab spells the names without `_joint`.
 name: h1
-unitree: {family: go, imu_joint: torso_joint}
+unitree: {family: go, base_link: pelvis, imu_joint: torso_joint}
 damping_kd: 8
 joints:
   left_hip_yaw_joint: {slot: 7, range: [-0.43, 0.43], effort: 200, mode: 0x0A, aliases: [left_hip_yaw]}

@@ -25,12 +25,14 @@ class StateLayout:
     size: int
     tick: int
     imu: int  # quaternion (w first), gyroscope, accelerometer
-    position: int  # of motor 0; its velocity follows
+    position: int  # of motor 0; its velocity, acceleration and torque follow
     stride: int
     temperature: int  # of motor 0
     temperature_code: str  # `struct`'s, for all of one motor's sensors
     remote: int
     mode_machine: int | None = None
+    battery: int | None = None  # its BmsState
+    power: int | None = None  # voltage, then current
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ FAMILIES = {
             temperature=112,
             temperature_code="b",
             remote=1104,
+            battery=1040,
+            power=1156,
         ),
         CommandLayout(size=812, head=b"\xfe\xef\xff" + bytes(19), stride=36),
     ),

@@ -1,8 +1,9 @@
-"""A Unitree robot's joints, IMU and remote, from the bytes of its LowState."""
+"""A Unitree robot's joints, IMU, remote and battery, from the bytes of its LowState."""
 
 import math
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +19,17 @@ from policy_runner.interfaces.unitree.motors import Motors
 
 _NO_TICK = bytes(4)
 _IMU = struct.Struct("<10f")
-_REMOTE = struct.Struct("<2xH3f4xf")
+_REMOTE = struct.Struct("<2xH3f4xf16x")
+_BMS = struct.Struct("<3xB40x")  # only the state of charge
+
+
+@dataclass(frozen=True)
+class Battery:
+    """A robot's power supply, as its LowState reports it."""
+
+    charge: int | None  # percent
+    voltage: float  # V
+    current: float  # A
 
 
 class LowState(Source):
@@ -34,6 +45,10 @@ class LowState(Source):
         self._layout = layout = motors.family.state
         words = (layout.position + layout.stride * np.array(motors.slots)) // 4
         self._gather = np.array([words, words + 1])
+        every = (
+            layout.position + layout.stride * np.array(motors.preset.motor_slots(motors.preset.joints))
+        ) // 4
+        self._gather_all = np.array([every, every + 1, every + 3])
         self._data = b""
         self._tick = _NO_TICK
         self._counting = False
@@ -103,13 +118,22 @@ class LowState(Source):
 
     def wrong_machine(self) -> str:
         """Why the robot that speaks is not the preset's, or ""."""
-        found, expected = self.mode_machine, self.motors.unitree.mode_machine
-        if found is None or not expected or found in expected:
-            return ""
-        return (
-            f"lowstate: mode_machine is {found}, but a {self.motors.preset.name} reports "
-            f"{' or '.join(map(str, expected))}: set `robot` to this robot's preset"
-        )
+        return self.motors.wrong_machine(self.mode_machine)
+
+    def all_joints(self) -> Array:
+        """[3, J] in the preset's order: position, velocity and estimated torque. Needs a message."""
+        return np.frombuffer(self._data, "<f4").take(self._gather_all).astype(np.float64)
+
+    def battery(self) -> Battery | None:
+        """None on an `hg` robot, whose LowState has none, and where the fields are left at zero."""
+        layout = self._layout
+        if not self._data or layout.battery is None or layout.power is None:
+            return None
+        management = self._data[layout.battery : layout.battery + _BMS.size]
+        voltage, current = struct.unpack_from("<2f", self._data, layout.power)
+        if not any(management):
+            return Battery(None, voltage, current) if voltage else None
+        return Battery(_BMS.unpack(management)[0], voltage, current)
 
     def temperatures(self) -> dict[str, int]:
         """Each motor's hottest sensor, in degrees Celsius."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError
-from policy_runner.core.presets import Preset, load_preset, preset_names
+from policy_runner.core.presets import PRESET_DIR, Preset, load_preset, preset_names
 from policy_runner.interfaces.unitree.layout import FAMILIES
 
 
@@ -22,6 +22,7 @@ class Motors:
                     f"robot: {preset.name}: joints.{name}.slot is {joint.slot}, but "
                     f"{self.family.package} has slots 0 to {self.family.slots - 1}. Correct it."
                 )
+        self._joint_names = joint_names
         self.slots = preset.motor_slots(joint_names)
         if twice := [
             n for n, slot in zip(joint_names, self.slots, strict=True) if self.slots.count(slot) > 1
@@ -32,6 +33,35 @@ class Motors:
         self.unlisted = [name for name, joint in preset.joints.items() if joint.slot not in self.slots]
         imu_joint = preset.unitree.imu_joint
         self.imu_slot = preset.joints[imu_joint].slot if imu_joint else None
+
+    def wrong_machine(self, found: int | None) -> str:
+        """Why a robot that reports this `mode_machine` is not the preset's, or "". Simulators report 0."""
+        expected = self.unitree.mode_machine
+        if not found or not expected or found in expected:
+            return ""
+        return (
+            f"lowstate: mode_machine is {found}, but a {self.preset.name} reports "
+            f"{' or '.join(map(str, sorted(expected)))}. {self._advice(found)}"
+        )
+
+    def _advice(self, found: int) -> str:
+        lacking = {
+            preset.name: [name for name in self._joint_names if not preset.find(name)]
+            for preset in map(load_preset, preset_names())
+            if preset.unitree and found in preset.unitree.mode_machine
+        }
+        if not lacking:
+            return (
+                "No preset has that model. If its motors are the same, copy the preset from "
+                f"{PRESET_DIR}, add {found} to mode_machine, and set `robot` to the copy"
+            )
+        # Two robots may share a value, as the H1-2 and a G1 do. The nearer one is the likelier.
+        name = min(lacking, key=lambda each: len(lacking[each]))
+        if lacking[name]:
+            return (
+                f"That is a {name}, which has no {', '.join(lacking[name])}: it needs a policy trained for it"
+            )
+        return f"That is a {name}: set `robot` to {name}"
 
 
 def choose_preset(robot: RobotSpec, preset: str) -> str:

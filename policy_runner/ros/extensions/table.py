@@ -11,6 +11,7 @@ from policy_runner.ros.extensions.policy_switch import PolicySwitch
 from policy_runner.ros.extensions.reference import ReferenceControl
 from policy_runner.ros.extensions.unitree_release import BuiltInController
 from policy_runner.ros.extensions.unitree_robot import UnitreeRobot
+from policy_runner.ros.extensions.unitree_states import StatePublisher
 
 EXTENSIONS: list[type[Extension]] = [
     BackgroundInference,
@@ -20,6 +21,7 @@ EXTENSIONS: list[type[Extension]] = [
     Gamepad,
     UnitreeRobot,
     BuiltInController,
+    StatePublisher,
     ReferenceControl,
     EpisodeLabels,
     DebugTopics,

@@ -33,7 +33,7 @@ class UnitreeDriver:
         self.sends = [Channel.of("odom")] if self._odometry else []
         self.sends.append(Channel("lowstate", motors.family.state_type))
         self.hears = (Channel("lowcmd", motors.family.command_type),)
-        self._machine = max(motors.unitree.mode_machine, default=0)
+        self._machine = next(iter(motors.unitree.mode_machine), 0)
         self._modes = [motors.preset.joint(name).mode for name in robot.joint_names]
         self._waist = motors.slots.index(motors.imu_slot) if motors.imu_slot in motors.slots else None
         layout = motors.family.state

@@ -12,8 +12,8 @@ G1_LEGS = list(load_preset("g1").joints)[:12]
 H1_2_LEGS = list(load_preset("h1_2").joints)[:12]
 
 
-def test_six_presets_ship_and_each_is_named_after_its_file():
-    assert preset_names() == ["g1", "g1_23dof", "go2", "go2w", "h1", "h1_2"]
+def test_seven_presets_ship_and_each_is_named_after_its_file():
+    assert preset_names() == ["g1", "g1_23dof", "g1_lock_waist", "go2", "go2w", "h1", "h1_2"]
     assert [load_preset(name).name for name in preset_names()] == preset_names()
 
 
