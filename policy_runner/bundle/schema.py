@@ -11,6 +11,7 @@ MAX_WIDTH = 1_000_000
 
 Bounds = tuple[float, float]
 Numbers = Finite | list[Finite] | dict[str, Finite]
+Index = Annotated[int, doc("index", ge=0, le=MAX_WIDTH)]
 Age = Annotated[int, doc("ticks", ge=0, le=MAX_HISTORY)]
 
 
@@ -34,6 +35,16 @@ class Joint(Record, frozen=True):
     stand_kd: Annotated[NonNegative | None, doc("Damping in `ramp` and `stand`. Default: `kd`.")] = None
     damping_kd: Annotated[Positive | None, doc("Damping in `damp`. Default: the larger kd above.")] = None
     lie: Annotated[Finite | None, doc("Position when lying down, for `~/lie_down`.")] = None
+    observation_offset: Annotated[
+        Finite | None, doc("What the `_rel` terms subtract, where that is not `default`.")
+    ] = None
+    effort_limit: Annotated[
+        Positive | None,
+        doc(
+            "Largest torque in training, N m or N. For the simulator and the velocity estimate: "
+            "neither the node nor `Policy.step` limits a torque."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         check_bounds("range", self.range)
@@ -68,19 +79,29 @@ class History(Record, frozen=True):
 
 
 class Term(Record, frozen=True):
-    """One block of a model input: value - offset, then clip, then scale."""
+    """One block of a model input: select, subtract offset, clip, then scale."""
 
     term: Annotated[str, doc("The term's name, built in or from a plug-in.")]
     joints: Annotated[
         list[str] | None, doc("For joint terms: which, in order. Default: all of `joints`.")
     ] = None
     params: Annotated[dict[str, Any], doc("The term's own settings.")] = {}
+    select: Annotated[
+        Annotated[list[Index], doc("indices", min_length=1)] | None,
+        doc("Which of the term's values to keep, in order, counted from 0. The keys below apply to these."),
+    ] = None
     offset: Annotated[Numbers, doc("Subtracted first: one number, one per value, or one per joint name.")] = (
         0.0
     )
     scale: Annotated[Numbers, doc("Factor, in the same forms as `offset`.")] = 1.0
     clip: Annotated[Bounds | None, doc("[low, high].")] = None
     scale_first: Annotated[bool, doc("Scale before clipping.")] = False
+    standing: Annotated[
+        Numbers | None,
+        doc(
+            "What the model sees in place of the result while the command is under `command.standing_below`."
+        ),
+    ] = None
     history: Annotated[History | None, doc("This term's history.")] = None
 
     def __post_init__(self) -> None:
@@ -110,11 +131,14 @@ class Model(Record, frozen=True):
 
 
 class Action(Record, frozen=True):
-    """Consecutive values of the model's output: clip(offset + scale * raw_clip(action))."""
+    """Consecutive values of the model's output: clip(offset + scale * raw_clip(action)), then the filters."""
 
     target: Annotated[
-        Literal["position", "relative_position", "velocity", "effort"],
-        doc("What it sets. `relative_position` is added to the measured position."),
+        Literal["position", "relative_position", "accumulated_position", "velocity", "effort"],
+        doc(
+            "What it sets. `relative_position` is added to the measured position after `clip`, "
+            "and `accumulated_position` to the previous target before `clip`."
+        ),
     ]
     scale: Annotated[Numbers, doc("One number, one per joint, or one per joint name.")]
     joints: Annotated[list[str] | None, doc("The joints it drives, in order. Default: all of `joints`.")] = (
@@ -126,6 +150,19 @@ class Action(Record, frozen=True):
         doc("On the model's output, for all or by joint. `last_action` sees it."),
     ] = None
     clip: Annotated[Bounds | dict[str, Bounds] | None, doc("On the target, for all or by joint.")] = None
+    low_pass: Annotated[
+        Numbers | None,
+        doc(
+            "The share of the way from the previous target to the new one that a step goes: above 0, up to 1."
+        ),
+    ] = None
+    rate_limit: Annotated[
+        Numbers | None, doc("The most that the target changes in a second. It acts after `low_pass`.")
+    ] = None
+    start: Annotated[
+        Literal["default", "measured"],
+        doc("The position that stands for the previous target at a start. A velocity or effort starts at 0."),
+    ] = "default"
 
     def __post_init__(self) -> None:
         check_bounds("raw_clip", self.raw_clip)
@@ -143,6 +180,12 @@ class Chunk(Record, frozen=True):
         10
     )
     blend: Annotated[int, doc("Ticks over which a new chunk takes over from an overlapping one.", ge=0)] = 0
+    relative_to: Annotated[
+        Literal["measured", "observed"],
+        doc(
+            "What a `relative_position` row is added to: the position on its own tick, or the one the model saw."
+        ),
+    ] = "measured"
 
 
 class Command(Record, frozen=True):
@@ -158,11 +201,29 @@ class Command(Record, frozen=True):
             "Used while none arrives. Zero for a velocity; a free-form command without it must keep arriving."
         ),
     ] = None
+    rate_limit: Annotated[
+        Positive | list[Positive] | None,
+        doc("The most that each value changes in a second, as the terms see it. It starts from `idle`."),
+    ] = None
+    standing_below: Annotated[
+        Positive | None, doc("The robot counts as standing while the command's norm is under this.")
+    ] = None
+    norm_groups: Annotated[
+        Annotated[list[Annotated[list[Index], doc("indices", min_length=1)]], doc("groups", min_length=1)]
+        | None,
+        doc(
+            "The command's norm is the largest norm of these groups of its values. Default: one group of all."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         check_bounds("limits", self.limits)
-        for key, values in (("limits", self.limits), ("idle", self.idle)):
-            if values is not None and len(values) != self.size:
+        if any(index >= self.size for group in self.norm_groups or () for index in group):
+            raise ValueError(
+                f"norm_groups counts the command's values from 0 to {self.size - 1}. Correct it."
+            )
+        for key, values in (("limits", self.limits), ("idle", self.idle), ("rate_limit", self.rate_limit)):
+            if isinstance(values, list) and len(values) != self.size:
                 raise ValueError(f"{key} has {len(values)} entries, but size is {self.size}. Give one each.")
 
 

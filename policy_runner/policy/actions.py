@@ -3,12 +3,14 @@
 import numpy as np
 
 from policy_runner.bundle.folder import Bundle
-from policy_runner.bundle.numbers import expand_bounds, expand_numbers
+from policy_runner.bundle.numbers import UNBOUNDED, expand_bounds, expand_numbers
 from policy_runner.core.state import Array, JointCommand
+from policy_runner.policy.target_stages import TargetStages
 
 _ROWS = {
     "position": JointCommand.POSITION,
     "relative_position": JointCommand.POSITION,
+    "accumulated_position": JointCommand.POSITION,
     "velocity": JointCommand.VELOCITY,
     "effort": JointCommand.EFFORT,
 }
@@ -49,11 +51,10 @@ class ActionMap:
             )
         self.scale, self.offset, *bounds = np.vstack(columns).T.copy()
         self._raw_clip = bounds[:2] if np.isfinite(bounds[:2]).any() else None
-        self._clip = bounds[2:] if np.isfinite(bounds[2:]).any() else None
+        self.stages = TargetStages(bundle, self.targets, np.array(bounds[2:]))
+        clip = np.where(self.stages.accumulates, np.array(UNBOUNDED)[:, None], bounds[2:])
+        self._clip = list(clip) if np.isfinite(clip).any() else None
         self._slots = np.array(slots, np.intp)
-        self._relative = [
-            index for index, (kind, _) in enumerate(self.targets) if kind == "relative_position"
-        ]
         self._scratch = np.zeros(len(slots))
         self.size = len(slots)
 
@@ -62,7 +63,10 @@ class ActionMap:
         return np.clip(action, self._raw_clip[0], self._raw_clip[1]) if self._raw_clip else action
 
     def apply(self, action: Array, joint_pos: Array, last_action: Array) -> JointCommand:
-        """Map `action` [A], and leave in `last_action` what the policy sees of it on the next tick."""
+        """Map `action` [A], and leave in `last_action` what the policy sees of it on the next tick.
+
+        `joint_pos` [J] is what a relative position is added to.
+        """
         last_action[...] = action
         if self._raw_clip:
             np.maximum(last_action, self._raw_clip[0], out=last_action)
@@ -72,8 +76,8 @@ class ActionMap:
         if self._clip:
             np.maximum(target, self._clip[0], out=target)
             np.minimum(target, self._clip[1], out=target)
-        if self._relative:  # after the clip, which so bounds the step, as in Isaac Lab
-            target[self._relative] += joint_pos[self._slots[self._relative]]
+        if self.stages.active:
+            self.stages.apply(target, joint_pos)
         rows = self._held.copy()
         rows.put(self._slots, target)
         return JointCommand(rows)

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from policy_runner.bundle.folder import Bundle
 from policy_runner.bundle.selftest import SELFTEST_FILE, load_selftests
 from policy_runner.core.errors import CheckError, InputError, suggest
-from policy_runner.core.state import SENSORS, Array, Frame, JointCommand, Needs, Snapshot
+from policy_runner.core.state import Array, Frame, JointCommand, Snapshot
 from policy_runner.core.values import SQUARED_LIMIT, worst_index
 from policy_runner.policy.actions import ActionMap
 from policy_runner.policy.chunks import ChunkPlayer, InferenceJob
@@ -19,6 +18,8 @@ from policy_runner.policy.inference.providers import CPU
 from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.policy.inference.selfcheck import check_against_cpu, run_selftest
 from policy_runner.policy.model import PolicyModel
+from policy_runner.policy.needs import collect_needs, declared_needs
+from policy_runner.policy.observation.command_shaper import CommandShaper
 from policy_runner.policy.observation.reference_player import ReferencePlayer
 from policy_runner.policy.observation.signals import Signals
 from policy_runner.policy.plugins import PLAYER_LOADER
@@ -39,6 +40,8 @@ class LoadedPolicy:
         self.idle_command = contract.command.idle or [0.0] * contract.command.size
         self.actions = ActionMap(bundle)
         self.signals = Signals(contract, self.actions.size)
+        self._stages = self.actions.stages
+        self.signals.previous_target = self._stages.position
         self.reference: ReferencePlayer | None = None
         if contract.reference:
             self.reference = resolve_name(PLAYER_LOADER)(bundle)
@@ -47,7 +50,14 @@ class LoadedPolicy:
             for index in range(len(contract.models))
         ]
         *self._earlier, self._last = self.models
-        self.needs = self._collect_needs()
+        observers = [observer for model in self.models for observer in model.observers.values()]
+        declared = declared_needs(observers)
+        self.needs = collect_needs(bundle, declared)
+        if "previous_target" in declared:
+            self._stages.remember()
+        shaped = "command_norm" in declared or (self.needs.command and contract.command.rate_limit)
+        self._shaper = CommandShaper(contract) if shaped else None
+        self._prepares = bool(self._shaper or self._stages.remembers)
         self.action_output = self._find_action_output()
         self._output = self._last.onnx.outputs[self.action_output].reshape(-1)
         self.raw_actions = np.zeros(self._output.size)  # the newest [C * A], before any clip
@@ -59,6 +69,8 @@ class LoadedPolicy:
                 f"{self.chunk_length} rows and `max_repeat` would run out before it. Lower it.",
             )
         self._every_tick = self.chunk_length == 1 and contract.chunk.horizon in (None, 1)
+        self._anchored = contract.chunk.relative_to == "observed"
+        self._observed_pos = np.zeros(len(self.joint_names))  # when the model was last asked for a chunk
         self.background = False
         self.quick = False  # running the model twice a tick costs next to nothing
         self.job: InferenceJob | None = None
@@ -97,6 +109,8 @@ class LoadedPolicy:
             signals.command[...] = command
         if needs.inputs:
             signals.set_inputs(needs, inputs)
+        if self._prepares:
+            self._prepare()
         if self.reference:
             self.reference.update(signals)
         for model in self._earlier:
@@ -104,15 +118,19 @@ class LoadedPolicy:
             model.onnx.run()
             model.onnx.commit()
         self._last.observe()
-        action: Array | None
         if self._every_tick and not self.background:
             self._last.onnx.run()
             self._take_output()
-            action = self.raw_actions
-        else:
-            action = self._chunk_row(signals.step)
+            signals.step += 1
+            return self.actions.apply(self.raw_actions, signals.joint_pos, signals.last_action)
+        row = self._chunk_row(signals.step)
         signals.step += 1
-        return None if action is None else self.actions.apply(action, signals.joint_pos, signals.last_action)
+        if row is None:
+            return None
+        action, observed_pos = row[: self.actions.size], row[self.actions.size :]
+        return self.actions.apply(
+            action, observed_pos if self._anchored else signals.joint_pos, signals.last_action
+        )
 
     def advance_on(
         self, frame: Frame, indices: NDArray[np.intp] | None, command: Sequence[float] | None
@@ -139,9 +157,17 @@ class LoadedPolicy:
                 self._last.onnx.outputs[name][...] = value
             self._take_chunk(job.step)
 
+    def _prepare(self) -> None:
+        """Bring the signals that follow from others up to this tick."""
+        if self._shaper:
+            self._shaper.update(self.signals)
+        if not self.signals.step:
+            self._stages.begin(self.signals.joint_pos)
+
     def _chunk_row(self, step: int) -> Array | None:
         if self.job is None and self._chunks.due(step, self.background):
             model = self._last.onnx
+            self._observed_pos[...] = self.signals.joint_pos
             if self.background:
                 self._jobs_started += 1
                 self.job = InferenceJob(model, model.inputs, self._jobs_started, step)
@@ -152,9 +178,10 @@ class LoadedPolicy:
 
     def _take_chunk(self, first_step: int) -> None:
         self._take_output()
-        self._chunks.accept(
-            self.raw_actions.reshape(self.chunk_length, -1).copy(), first_step, self.signals.step
-        )
+        rows = self.raw_actions.reshape(self.chunk_length, -1).copy()
+        if self._anchored:  # each row carries its position, so that a blend of two chunks mixes those too
+            rows = np.hstack([rows, np.tile(self._observed_pos, (self.chunk_length, 1))])
+        self._chunks.accept(rows, first_step, self.signals.step)
 
     def _take_output(self) -> None:
         actions = self.raw_actions
@@ -174,6 +201,9 @@ class LoadedPolicy:
         self.raw_actions[:] = 0.0
         self.job = None
         self._chunks.reset()
+        self._stages.reset()
+        if self._shaper:
+            self._shaper.reset()
         for model in self.models:
             model.reset()
         if self.reference:
@@ -190,6 +220,9 @@ class LoadedPolicy:
             "jobs_started": self._jobs_started,
             "job": job and {"inputs": job.inputs, "number": job.number, "step": job.step},
             "reference": self.reference and self.reference.save_state(),
+            **({"targets": self._stages.save_state()} if self._stages.remembers else {}),
+            **({"command": self._shaper.save_state()} if self._shaper else {}),
+            **({"observed_pos": self._observed_pos.copy()} if self._anchored else {}),
         }
 
     def restore_state(self, state: Snapshot) -> None:
@@ -204,29 +237,12 @@ class LoadedPolicy:
         self.job = InferenceJob(self._last.onnx, **state["job"]) if state["job"] else None
         if self.reference:
             self.reference.restore_state(state["reference"])
-
-    def _collect_needs(self) -> Needs:
-        contract = self.bundle.contract
-        observers = [observer for model in self.models for observer in model.observers.values()]
-        needs = {need for observer in observers for term in observer.terms for need in term.needs}
-        known = [*SENSORS, "velocity_command", "command", *(f"inputs.{name}" for name in contract.inputs)]
-        for need in sorted(needs.difference(known)):
-            raise self.bundle.error(
-                "models", f"a term needs '{need}', which has no source. {suggest(need, known)}"
-            )
-        if "velocity_command" in needs and ("command" in needs or contract.command.size != 3):
-            raise self.bundle.error(
-                "command",
-                "`velocity_command` is (vx, vy, wz) alone. For any other, use only the term `command`.",
-            )
-        commanded = not needs.isdisjoint(("velocity_command", "command"))
-        sensors: dict[str, Any] = {sensor: sensor in needs for sensor in SENSORS}
-        return Needs(
-            **sensors,
-            command="velocity" if "velocity_command" in needs else "free" if commanded else None,
-            command_size=contract.command.size if commanded else 0,
-            inputs={name: extra.size for name, extra in contract.inputs.items() if f"inputs.{name}" in needs},
-        )
+        # A state that was saved before the bundle had these keys leaves them as at a start.
+        if "targets" in state:
+            self._stages.restore_state(state["targets"])
+        if self._shaper and "command" in state:
+            self._shaper.restore_state(state["command"])
+        self._observed_pos[...] = state.get("observed_pos", 0.0)
 
     def _find_action_output(self) -> str:
         model, file = self._last.onnx, self._last.file

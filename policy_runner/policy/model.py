@@ -52,7 +52,9 @@ class PolicyModel:
         self._buffers = [
             (observer, self.onnx.inputs[name].reshape(-1)) for name, observer in self.observers.items()
         ]
-        signals.model_outputs.update(self.onnx.outputs)
+        if index + 1 < len(bundle.contract.models):  # the last model's names must not hide earlier ones
+            signals.model_outputs.update(self.onnx.outputs)
+            signals.outputs_by_model[spec.file] = self.onnx.outputs
         self.quantised = spec.quantised
         for name in spec.quantised.keys() - self.onnx.outputs.keys():
             raise bundle.error(

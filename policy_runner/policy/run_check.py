@@ -131,6 +131,7 @@ def step_through(policy: LoadedPolicy, run: RecordedRun) -> Iterator[JointComman
     orientation = rows("imu_quat_wxyz", needs.orientation, 4)[:, [1, 2, 3, 0]].tolist()
     gyro = rows("imu_gyro", needs.angular_velocity, 3).tolist()
     velocity = rows("base_lin_vel", needs.linear_velocity, 3).tolist()
+    accel = rows("imu_accel", needs.linear_acceleration, 3).tolist()
     command = rows("command", bool(needs.command), needs.command_size).tolist()
     inputs = {name: rows(name, True, size) for name, size in needs.inputs.items()}
     policy.reset()
@@ -138,7 +139,7 @@ def step_through(policy: LoadedPolicy, run: RecordedRun) -> Iterator[JointComman
         extra = {name: array[k] for name, array in inputs.items()}
         try:
             out = policy.advance(
-                joint_pos[k], joint_vel[k], orientation[k], gyro[k], velocity[k], command[k], extra
+                joint_pos[k], joint_vel[k], orientation[k], gyro[k], velocity[k], command[k], extra, accel[k]
             )
         except InputError as error:
             raise run.error(f"row {k}", str(error)) from None

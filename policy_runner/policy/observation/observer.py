@@ -26,9 +26,10 @@ class Observer:
             for i, term in enumerate(spec.terms)
         ]
         self.specs: list[Term] = spec.terms
-        self.terms = [build_term(setup) for setup in setups]
+        built = [build_term(setup) for setup in setups]
+        self.terms = [term for term, _ in built]
+        self.joints = [joints for _, joints in built]
         self.histories = [TermHistory.resolve(term.history, spec.history) for term in spec.terms]
-        self.joints = list(map(_joints, setups, self.terms))
         sizes = [term.size for term in self.terms]
         try:
             self.history = HistoryBuffer(sizes, self.histories)
@@ -46,9 +47,12 @@ class Observer:
             else:
                 self._computed.append((setup.spec.term, term, self._frame[start : start + term.size]))
         self._offset, self._scale, self._low, self._high = np.hstack(
-            list(map(_transform, setups, self.terms))
+            list(map(_transform, setups, self.terms, self.joints))
         )
         self._clips = any(term.clip for term in spec.terms)
+        self._standing = np.concatenate(list(map(_standing_values, setups, self.terms, self.joints)))
+        self._replaced = ~np.isnan(self._standing)
+        self.has_standing_rule = bool(self._replaced.any())
 
     def observe(self) -> None:
         """Add this tick's frame to the history. A value that is not finite raises, and is not kept."""
@@ -73,6 +77,8 @@ class Observer:
         if self._clips:
             np.maximum(frame, self._low, out=frame)
             np.minimum(frame, self._high, out=frame)
+        if self.has_standing_rule and self._signals.standing:
+            np.copyto(frame, self._standing, where=self._replaced)
         self.history.push(frame)
 
     def slot_of(self, term: int) -> int:
@@ -102,18 +108,17 @@ class Observer:
             term.restore_state(saved)
 
 
-def _joints(setup: TermSetup, term: ObservationTerm) -> list[str] | None:
-    """The joint of each of the term's values, if it is a joint term."""
-    if not term.per_joint:
-        return None
-    joints = setup.spec.joints or list(setup.bundle.contract.joints)
-    return joints * (term.size // len(joints))  # a reference term may hold several frames
+def _standing_values(setup: TermSetup, term: ObservationTerm, joints: list[str] | None) -> Array:
+    """[size], NaN for a term that shows the same while standing."""
+    if setup.spec.standing is None:
+        return np.full(term.size, np.nan)
+    setup.require_standing_rule("`standing`")
+    return expand_numbers(setup.bundle, f"{setup.key}.standing", setup.spec.standing, term.size, joints)
 
 
-def _transform(setup: TermSetup, term: ObservationTerm) -> Array:
+def _transform(setup: TermSetup, term: ObservationTerm, joints: list[str] | None) -> Array:
     """[4, size]: offset, scale, low and high, such that the result is clip((value - offset) * scale)."""
     spec, bundle = setup.spec, setup.bundle
-    joints = _joints(setup, term)
     offset = expand_numbers(bundle, f"{setup.key}.offset", spec.offset, term.size, joints)
     scale = expand_numbers(bundle, f"{setup.key}.scale", spec.scale, term.size, joints)
     if isinstance(term, SignalTerm):

@@ -22,7 +22,8 @@ class Signals:
 
     `joint_pos` and `joint_vel` are [J] in the bundle's joint order. `orientation` (x, y, z, w),
     `angular_velocity`, `projected_gravity`, `linear_velocity` and `linear_acceleration` are in the base's frame.
-    `step` counts the ticks since the start, from 0.
+    `step` counts the ticks since the start, from 0. `previous_target` [J] holds the last tick's position targets.
+    `command` is after its rate limit, and `standing` says that `command_norm` is under the bundle's threshold.
     """
 
     def __init__(self, contract: Contract, action_size: int) -> None:
@@ -51,6 +52,10 @@ class Signals:
         self.last_action = self._view("last_action")
         self.inputs = {name: self._view(f"inputs.{name}") for name in contract.inputs}
         self.model_outputs: dict[str, NDArray[Any]] = {}
+        self.outputs_by_model: dict[str, dict[str, NDArray[Any]]] = {}
+        self.previous_target: Array = np.zeros(joints)
+        self.command_norm = 0.0
+        self.standing = False
         self.orientation: Quaternion = rotations.IDENTITY
         self.step = 0
         self.mounting = rotations.from_euler(*contract.imu_rpy) if contract.imu_rpy else None

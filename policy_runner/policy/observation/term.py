@@ -35,6 +35,10 @@ class TermSetup:
         """The term's `joints`, as indices into `Signals.joint_pos`."""
         return self.bundle.joint_indices(self.spec.joints, f"{self.key}.joints")
 
+    def require_standing_rule(self, what: str) -> None:
+        if self.bundle.contract.command.standing_below is None:
+            raise self.error(f"{what} depends on when the robot stands. Set `command.standing_below`.")
+
     def error(self, problem: str) -> InputError:
         return self.bundle.error(self.key, problem)
 
@@ -43,9 +47,14 @@ class ObservationTerm:
     """One block of a model's input. Set `size`, declare `needs`, and return `size` numbers from `compute`.
 
     `needs` holds any of `joint_velocity`, `orientation`, `angular_velocity`, `linear_velocity`,
-    `linear_acceleration`, `velocity_command`, `command` and `inputs.NAME`. Only what is declared gets
-    subscribed to and guarded. A term that remembers anything between ticks also overrides
-    the three methods on state.
+    `linear_acceleration`, `previous_target`, `inputs.NAME` and the three below. Only what is declared gets
+    subscribed to, computed and guarded.
+
+        velocity_command    `signals.command` is (vx, vy, wz) from cmd_vel
+        command             `signals.command` is a free-form vector from the topic `command`, not from cmd_vel
+        command_norm        `signals.command_norm` and `signals.standing`, of whichever command the bundle has
+
+    A term that remembers anything between ticks also overrides the three methods on state.
     """
 
     size: int
