@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from policy_runner.bundle import reference_schema, schema
+from policy_runner.bundle import legs_schema, reference_schema, schema
 from policy_runner.core.fields import describe_fields
 from policy_runner.core.typed import Record
 
@@ -24,7 +24,9 @@ def table(heading, fields):
 
 
 def bundle_page():
-    declared = [value for module in (schema, reference_schema) for value in vars(module).values()]
+    declared = [
+        value for module in (schema, reference_schema, legs_schema) for value in vars(module).values()
+    ]
     records = [value for value in declared if isinstance(value, type) and Record in value.__bases__]
     sections = [NOTICE, "# `policy.yaml` reference", "[Bundles](bundles.md) explains how these fit together."]
     for record in dict.fromkeys([schema.Contract, *records]):

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+from policy_runner.bundle.legs_schema import Legs
 from policy_runner.bundle.reference_schema import Reference
 from policy_runner.core.typed import Finite, NonNegative, Positive, Record, doc
 
@@ -254,6 +255,7 @@ class Contract(Record, frozen=True):
         doc("How the IMU is mounted in the base: roll, pitch, yaw, as in URDF."),
     ] = None
     reference: Annotated[Reference | None, doc("The motion that a tracking policy follows.")] = None
+    legs: Annotated[Legs | None, doc("The legs' geometry, for `base_velocity:=estimate`.")] = None
     todo: Annotated[
         list[str], doc("What is left to supply. The bundle refuses to run until it is empty.")
     ] = []

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from policy_runner.control import revisions
 from policy_runner.control.settings import Settings
 from policy_runner.core.state import Frame, Snapshot
 from policy_runner.policy.loaded_policy import LoadedPolicy
@@ -30,6 +31,7 @@ class CommandFilter:
     def __init__(self, settings: Settings) -> None:
         self._timeout = settings.command_timeout or math.inf
         self._clamp = settings.clamp_command
+        self._never_up = settings.revision >= revisions.NEVER_CLAMP_UP
         self._heard = _Heard()
 
     def hear(self, frame: Frame) -> None:
@@ -61,17 +63,24 @@ class CommandFilter:
         if self._clamp and spec.limits:
             for value, (low, high) in zip(command, spec.limits, strict=True):
                 if not low <= value <= high:
-                    return self._clamped(command, spec.limits, warnings)
+                    return self._clamped(command, self._widened(policy, spec.limits), warnings)
         return command
 
     def _fresh(self, time: float) -> bool:
         return self._heard.command is not None and time - self._heard.time <= self._timeout
 
+    def _widened(self, policy: LoadedPolicy, limits: list[tuple[float, float]]) -> list[tuple[float, float]]:
+        """So that a clamp never asks for more motion. A free-form zero may be a height: there, rest is `idle`."""
+        rest = [0.0] * 3 if policy.needs.command == "velocity" else policy.bundle.contract.command.idle
+        if not (rest and self._never_up):
+            return limits
+        return [(min(low, still), max(high, still)) for (low, high), still in zip(limits, rest, strict=True)]
+
     def _clamped(
         self, command: Sequence[float], limits: list[tuple[float, float]], warnings: list[str]
     ) -> list[float]:
         clamped = [min(max(value, low), high) for value, (low, high) in zip(command, limits, strict=True)]
-        if not self._heard.said_clamped:
+        if not self._heard.said_clamped and clamped != list(command):
             self._heard.said_clamped = True
             warnings.append(f"the command {list(command)} exceeds the trained range; clamped to {clamped}")
         return clamped

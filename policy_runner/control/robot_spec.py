@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from policy_runner.bundle.folder import Bundle
+from policy_runner.bundle.legs_schema import Legs
 from policy_runner.bundle.numbers import UNBOUNDED
 from policy_runner.bundle.schema import Joint
-from policy_runner.core.errors import InputError
+from policy_runner.control import revisions
+from policy_runner.control.settings import BaseVelocity
+from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import SENSORS, Array, JointCommand, Needs
+from policy_runner.estimation.estimator import VelocityEstimator
 from policy_runner.policy.loaded_policy import LoadedPolicy
 
 
@@ -23,8 +28,17 @@ class RobotSpec:
     `bundles`, `targets`, `joint_indices` and `stand_commands` are by policy name.
     """
 
-    def __init__(self, policies: Mapping[str, LoadedPolicy], guards_speed: bool = True) -> None:
-        """With `guards_speed`, joint velocities are needed even if no policy observes them."""
+    def __init__(
+        self,
+        policies: Mapping[str, LoadedPolicy],
+        guards_speed: bool = True,
+        base_velocity: BaseVelocity = "odom",
+        revision: int = revisions.CURRENT,
+    ) -> None:
+        """With `guards_speed`, joint velocities are needed even if no policy observes them.
+
+        With `base_velocity` as `estimate`, the whole IMU is needed, and odometry is not.
+        """
         first, *others = policies.values()
         for policy in others:
             _check_compatible(first, policy)
@@ -42,11 +56,22 @@ class RobotSpec:
         self.rate, self.period = first.bundle.contract.rate, first.period
         self.mounting = first.signals.mounting
         self.needs = _merge_needs(list(policies.values()), guards_speed)
-        self.input_timeouts = {
-            name: policy.bundle.contract.inputs[name].timeout
-            for policy in policies.values()
-            for name in policy.needs.inputs
-        }
+        self.legs = self._find_legs() if base_velocity == "estimate" else None
+        if self.legs:
+            self.needs = replace(
+                self.needs,
+                linear_velocity=False,
+                orientation=True,
+                angular_velocity=True,
+                linear_acceleration=True,
+            )
+        self.input_timeouts: dict[str, float] = {}
+        for policy in policies.values():
+            for name in policy.needs.inputs:
+                timeout = policy.bundle.contract.inputs[name].timeout
+                if revision >= revisions.TIGHTEST_INPUT_TIMEOUT:
+                    timeout = min(timeout, self.input_timeouts.get(name, math.inf))
+                self.input_timeouts[name] = timeout
         self.low, self.high = np.array([joint.range or UNBOUNDED for joint in self.joints.values()]).T.copy()
         spun = {name for targets in self.targets.values() for kind, name in targets if kind == "velocity"}
         self.wheels = np.array([name in spun and not joint.range for name, joint in self.joints.items()])
@@ -55,6 +80,26 @@ class RobotSpec:
         }
         self.stand_commands = {name: self._stand_command(bundle) for name, bundle in self.bundles.items()}
         self._damping_kd = np.array(list(damping.values()))
+
+    def _find_legs(self) -> Legs:
+        for bundle in self.bundles.values():
+            if legs := bundle.contract.legs:
+                for name in legs.joints:
+                    if name not in self.joints:
+                        raise bundle.error(
+                            "legs.joints",
+                            f"'{name}' is not in `joints`, so it is not measured. {suggest(name, self.joints)}",
+                        )
+                return legs
+        raise next(iter(self.bundles.values())).error(
+            "legs",
+            "it is missing, and the base velocity cannot be estimated without the legs' geometry. "
+            "Export again with --robot MJCF_OR_URDF --set legs={}",
+        )
+
+    def make_estimator(self) -> VelocityEstimator | None:
+        """A fresh one, for frames and commands in this joint order. None unless the base velocity is estimated."""
+        return VelocityEstimator(self.legs, self.joints, self.mounting) if self.legs else None
 
     def _stand_command(self, bundle: Bundle) -> Array:
         """[5, J]: that policy's default pose on its stand gains."""

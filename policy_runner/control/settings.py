@@ -1,13 +1,17 @@
 """How the Supervisor behaves. Each field is a node parameter of the same dotted name."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
+from policy_runner.control import revisions
+from policy_runner.core.fields import INTERNAL
 from policy_runner.core.typed import Record, doc
 
 # A 2 s blend topples every humanoid: it cannot balance on half a policy.
 LONGEST_SAFE_BLEND = 0.5
+
+BaseVelocity = Literal["odom", "estimate"]
 
 
 class StaleGuard(Record, frozen=True):
@@ -52,6 +56,31 @@ class RangeGuard(Record, frozen=True):
     limit: Annotated[float, doc("Largest distance outside the range, rad.", ge=0, le=100)] = 0.3
 
 
+class TargetGuard(Record, frozen=True):
+    """How wild a policy's targets may be."""
+
+    enabled: Annotated[bool, doc("Damp when a policy's targets run away.")] = True
+    limit: Annotated[
+        float, doc("Largest distance of a position target outside the range, rad.", ge=0, le=1e6)
+    ] = 6.0
+    velocity: Annotated[float, doc("Largest velocity target, wheels included, rad/s.", gt=0, le=1e6)] = 250.0
+    effort: Annotated[
+        float, doc("Largest effort target, in multiples of `effort_limit`, or else of 200 N m.", gt=0, le=1e6)
+    ] = 10.0
+
+
+class FrozenGuard(Record, frozen=True):
+    """How far a joint may claim to move while its position repeats."""
+
+    enabled: Annotated[bool, doc("Damp when a position is frozen while its velocity says that it moves.")] = (
+        True
+    )
+    limit: Annotated[float, doc("Largest travel by the velocity meanwhile, rad.", ge=0.001, le=100)] = 0.2
+    time: Annotated[
+        float, doc("How long a position may always repeat, s. At least `guards.stale.joints`.", ge=0, le=60)
+    ] = 0.2
+
+
 class OverrunGuard(Record, frozen=True):
     """How many periods the loop may miss."""
 
@@ -81,6 +110,8 @@ class GuardSettings(Record, frozen=True):
     tilt: TiltGuard = TiltGuard()
     joint_speed: SpeedGuard = SpeedGuard()
     joint_range: RangeGuard = RangeGuard()
+    frozen: FrozenGuard = FrozenGuard()
+    targets: TargetGuard = TargetGuard()
     overrun: OverrunGuard = OverrunGuard()
     rival: RivalGuard = RivalGuard()
 
@@ -99,13 +130,20 @@ class Settings(Record, frozen=True):
             "Seconds of silence until the command goes idle. 0 is never, for keyboard teleop.", ge=0, le=3600
         ),
     ] = 0.5
-    clamp_command: Annotated[bool, doc("Clamp the command to the bundle's trained range.")] = True
+    clamp_command: Annotated[
+        bool, doc("Clamp the command to the bundle's trained range, but never away from zero.")
+    ] = True
     clamp_targets: Annotated[bool, doc("Clamp the policy's position targets to the joint ranges.")] = False
     max_target_rate: Annotated[
         float, doc("Fastest change of the policy's position targets, rad/s. 0 is no limit.", ge=0, le=1e4)
     ] = 0.0
     after_clip: Annotated[str, doc("The policy that takes over when a tracking clip ends.")] = ""
+    base_velocity: Annotated[
+        BaseVelocity,
+        doc("Where the base's linear velocity comes from. `estimate` uses the legs and the IMU."),
+    ] = "odom"
     guards: GuardSettings = GuardSettings()
+    revision: Annotated[int, INTERNAL] = revisions.CURRENT  # no parameter: only replay goes back
 
     def advice(self) -> list[str]:
         """Settings that are allowed but unwise."""

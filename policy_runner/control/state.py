@@ -1,4 +1,4 @@
-"""What the Supervisor remembers between ticks. The field names are stored in recordings."""
+"""What the Supervisor remembers between ticks. Recordings store the names: a new field needs a default."""
 
 import math
 
@@ -24,3 +24,7 @@ class SupervisorState(msgspec.Struct):
     blocks: dict[str, str] = {}
     missed: int = 0
     deferred: tuple[EventKind, str] | None = None  # a request that waits for the clip's end
+    # For the guard on frozen positions.
+    sample: Array | None = None  # [2, J]: the newest sample's positions and velocities
+    sampled: float = -math.inf  # when it was received
+    unmoved: Array | None = None

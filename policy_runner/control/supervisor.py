@@ -1,7 +1,7 @@
 """The state machine: the same frames give the same commands. docs/safety.md has its table of transitions."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 
@@ -12,6 +12,7 @@ from policy_runner.control.settings import Settings
 from policy_runner.control.state import SupervisorState
 from policy_runner.control.transitions import Transitions
 from policy_runner.core.errors import CheckError, InputError, PolicyRunnerError, one_line, suggest
+from policy_runner.core.rotations import Vector
 from policy_runner.core.state import (
     MOVING,
     Array,
@@ -25,6 +26,9 @@ from policy_runner.core.state import (
     Tick,
 )
 from policy_runner.policy.loaded_policy import LoadedPolicy
+
+# What a policy or a plug-in may raise. Some libraries give up by calling sys.exit.
+_FAILURES = (Exception, SystemExit)
 
 
 class Supervisor:
@@ -41,8 +45,12 @@ class Supervisor:
             )
         self.policies = policies
         self.settings = settings
-        self.robot = robot = RobotSpec(policies, settings.guards.joint_speed.enabled)
-        self.guards = Guards(robot, settings.guards)
+        self.robot = robot = RobotSpec(
+            policies, settings.guards.joint_speed.enabled, settings.base_velocity, settings.revision
+        )
+        self.guards = Guards(robot, settings.guards, settings.revision)
+        self._estimator = robot.make_estimator()
+        self._estimate: Vector | None = None
         self._commands = CommandFilter(settings)
         self._transitions = Transitions(robot, settings)
         first = next(iter(policies))
@@ -77,11 +85,13 @@ class Supervisor:
 
     def tick(self, frame: Frame) -> Tick:
         state = self._state
-        self._warnings = []
+        self._warnings, self._estimate = [], None
         if frame.time < state.time:
             self._restart_time(frame)
         state.time = frame.time
         self._commands.hear(frame)
+        if frame.step:
+            self.guards.watch(frame, state)
         replies = [self._answer(event, frame) for event in frame.events] if frame.events else ()
         if frame.step:
             if state.missed and not any(event.kind == "overrun" for event in frame.events):
@@ -89,7 +99,10 @@ class Supervisor:
             if state.autostart:
                 self._answer(Event("start"), frame)
             if state.mode in MOVING:
-                self._advance(frame)
+                try:
+                    self._advance(frame)
+                except _FAILURES as error:
+                    self._damp(_describe(error, "inference"))
         if state.mode == "damp":
             state.command = self.robot.damping_command(self._believable_position(frame))
         state.measured = frame.joint_pos
@@ -98,7 +111,7 @@ class Supervisor:
             command, state.commanded_in = JointCommand(state.command), state.mode
         elif state.mode == "passive" and any(event.kind == "damp" for event in frame.events):
             command = JointCommand(self.robot.damping_command(self._believable_position(frame)))
-        return Tick(state.mode, command, state.fault, state.policy, replies, self._warnings)
+        return Tick(state.mode, command, state.fault, state.policy, replies, self._warnings, self._estimate)
 
     def why_not_ready(self, frame: Frame) -> str:
         """What would refuse a start on this frame, or ""."""
@@ -107,7 +120,11 @@ class Supervisor:
             return "the emergency stop is engaged"
         if state.fault:
             return f"a fault is latched until reset: {state.fault}"
-        own = self.guards.check_start(frame) or self._commands.missing(self.policy, frame.time)
+        own = (
+            self.guards.check_start(frame)
+            or self.guards.check_history(frame, state)
+            or self._commands.missing(self.policy, frame.time)
+        )
         return "; ".join(filter(None, [*state.blocks.values(), own]))
 
     def save_state(self) -> Snapshot:
@@ -116,20 +133,30 @@ class Supervisor:
             "motion": self._transitions.save_state(),
             "commands": self._commands.save_state(),
             "engines": {name: policy.save_state() for name, policy in self.policies.items()},
+            "estimator": self._estimator and self._estimator.save_state(),
         }
 
     def restore_state(self, state: Snapshot) -> None:
         self._state = SupervisorState(**state["supervisor"])
         self._transitions.restore_state(state["motion"])
         self._commands.restore_state(state["commands"])
+        if self._estimator:
+            self._estimator.restore_state(state.get("estimator"))
         for name, policy in self.policies.items():
             policy.restore_state(state["engines"][name])
 
     def _advance(self, frame: Frame) -> None:
         """One period of a moving mode: the guards, and then the next command."""
         state, transitions = self._state, self._transitions
-        if cause := self.guards.check_frame(frame):
+        if cause := self.guards.check_frame(frame) or self.guards.check_history(frame, state):
             return self._damp(cause)
+        if self._estimator:
+            self._estimate = self._estimator.update(frame, state.command)
+            if self._estimate is None:
+                return self._damp(
+                    "the base velocity cannot be estimated: a leg joint or the IMU is not finite"
+                )
+            frame = msgspec.structs.replace(frame, linear_velocity=self._estimate)
         if state.mode == "ramp" and transitions.complete:
             if state.after_ramp == "damp":
                 return self._damp("")
@@ -144,13 +171,10 @@ class Supervisor:
             state.command = transitions.ramp(self._believable_position(frame) if held is None else held[0])
         elif state.mode == "run":
             assert state.command is not None
-            try:
-                incoming = self._step_policy(state.policy, frame)
-                fading = transitions.fading_policy(incoming)
-                outgoing = None if fading is None else self._step_policy(fading, frame)
-                state.command = transitions.blend(incoming, outgoing, state.command)
-            except Exception as error:
-                self._damp(error)
+            incoming = self._step_policy(state.policy, frame)
+            fading = transitions.fading_policy(incoming)
+            outgoing = None if fading is None else self._step_policy(fading, frame)
+            state.command = transitions.blend(incoming, outgoing, state.command)
 
     def _step_policy(self, name: str, frame: Frame) -> Array | None:
         """That policy's command for the whole robot, or None while its first chunk is being computed."""
@@ -164,7 +188,12 @@ class Supervisor:
             raise CheckError(cause)
         if policy.reference:
             self._warnings += policy.reference.take_warnings()
-        return None if out is None else self.robot.whole_command(name, out.rows)
+        if out is None:
+            return None
+        rows = self.robot.whole_command(name, out.rows)
+        if cause := self.guards.check_command(rows, frame.joint_pos):
+            raise CheckError(cause)
+        return rows
 
     def _follow_clip(self, frame: Frame) -> None:
         state, reference = self._state, self.policy.reference
@@ -189,20 +218,33 @@ class Supervisor:
             f"time jumped back from {self._state.time:.3f} s to {frame.time:.3f} s: the policy's state was reset"
         )
         self._commands.forget(-math.inf)
-        for policy in self.policies.values():
-            policy.reset()
+        self._reset_policies(self.policies)
 
-    def _damp(self, cause: str | Exception) -> None:
+    def _reset_policies(self, names: Iterable[str]) -> None:
+        """A plug-in's `reset` that raises is a fault, and does not keep the other policies from theirs."""
+        for name in names:
+            try:
+                self.policies[name].reset()
+            except _FAILURES as error:
+                self._fail(_describe(error, f"the reset of {name}"))
+
+    def _fail(self, cause: str) -> None:
+        if self._state.mode == "passive":  # there another controller may have the robot
+            self._warnings.append(cause)
+        else:
+            self._damp(cause)
+
+    def _damp(self, cause: str) -> None:
         """An empty cause is a plain stop. The first cause stays."""
         state = self._state
-        if state.mode != "damp":
-            self._commands.forget(state.time)
-            for policy in self.policies.values():
-                policy.reset()
-        if isinstance(cause, Exception) and not isinstance(cause, PolicyRunnerError):
-            cause = f"inference raised {type(cause).__name__}: {cause}"
+        was_damping = state.mode == "damp"
         state.mode, state.fault = "damp", state.fault or one_line(cause)
         state.autostart, state.deferred, state.missed = False, None, 0
+        if not was_damping:  # only now does foreign code run
+            self._commands.forget(state.time)
+            if self._estimator:
+                self._estimator.reset()
+            self._reset_policies(self.policies)
 
     def _require_ready(self, frame: Frame) -> None:
         if reason := self.why_not_ready(frame):
@@ -229,7 +271,9 @@ class Supervisor:
     def _begin_policy(self, name: str, outgoing: str | None) -> None:
         state = self._state
         assert state.command is not None
-        self.policies[name].reset()
+        self._reset_policies([name])
+        if state.fault:
+            raise InputError(state.fault)
         self._transitions.begin_blend(state.command, outgoing)
         state.mode, state.policy, state.autostart, state.deferred = "run", name, False, None
 
@@ -247,6 +291,9 @@ class Supervisor:
             return Reply(True, self._handlers.get(event.kind, self._to_reference)(event, frame))
         except InputError as refusal:
             return Reply(False, str(refusal))
+        except _FAILURES as error:
+            self._fail(cause := _describe(error, f"the request '{event.kind}'"))
+            return Reply(False, cause)
 
     def _stand(self, event: Event, frame: Frame) -> str:
         if self._state.mode == "stand":
@@ -350,8 +397,8 @@ class Supervisor:
         if self._state.mode == "run":
             try:
                 self.policies[event.name].receive(int(event.value))
-            except Exception as error:
-                self._damp(error)
+            except _FAILURES as error:
+                self._damp(_describe(error, "inference"))
         return ""
 
     def _to_reference(self, event: Event, frame: Frame) -> str:
@@ -359,3 +406,10 @@ class Supervisor:
         if policy.reference is None:
             raise InputError(f"'{event.kind}' needs a policy that follows a reference motion")
         return policy.reference.request(event)
+
+
+def _describe(error: BaseException, culprit: str) -> str:
+    """Never empty, which would pass for a plain stop."""
+    if isinstance(error, PolicyRunnerError) and one_line(error):
+        return str(error)
+    return f"{culprit} raised {type(error).__name__}: {error}"

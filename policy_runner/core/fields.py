@@ -9,6 +9,8 @@ from msgspec import inspect
 
 from policy_runner.core.typed import Record
 
+INTERNAL = msgspec.Meta(extra={"internal": True})  # marks a field that is neither a parameter nor documented
+
 
 @dataclass(frozen=True)
 class Field:
@@ -28,6 +30,8 @@ def describe_fields(record: type[Record], flatten: bool = True) -> list[Field]:
     for field in info.fields:
         kind, description = field.type, ""
         if isinstance(kind, inspect.Metadata):
+            if kind.extra == INTERNAL.extra:
+                continue
             description = (kind.extra_json_schema or {}).get("description", "")
             kind = kind.type
         if flatten and isinstance(kind, inspect.StructType):

@@ -148,6 +148,15 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True):
     input_ages: Mapping[str, float] = {}
     events: Sequence[Event] = ()
     step: bool = True  # False between ticks: events are answered at once, and nothing advances
+    sensor_topic: str = ""  # where one topic holds both the joints and the IMU, such as `lowstate`
+
+    @property
+    def joint_topic(self) -> str:
+        return self.sensor_topic or "joint_states"
+
+    @property
+    def imu_topic(self) -> str:
+        return self.sensor_topic or "imu"
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -166,3 +175,4 @@ class Tick(msgspec.Struct, frozen=True):
     policy: str
     replies: Sequence[Reply] = ()  # one for each of the frame's events
     warnings: Sequence[str] = ()
+    base_velocity: Sequence[float] | None = None  # the estimate in the body frame, on a step of a moving mode

@@ -53,6 +53,8 @@ class Inputs:
     def __init__(self, robot: RobotSpec, sensors: SensorReader | None = None) -> None:
         needs = robot.needs
         self.sensors = sensors or StandardSensors(robot)
+        topic = self.sensors.sources[0].topic
+        self._sensor_topic = "" if topic == "joint_states" else topic
         self.command: CommandSource | None = None
         if needs.command:
             velocity = needs.command == "velocity"
@@ -92,6 +94,7 @@ class Inputs:
             input_ages=input_ages,
             events=events,
             step=step,
+            sensor_topic=self._sensor_topic,
         )
 
     def arrivals(self) -> Arrivals:

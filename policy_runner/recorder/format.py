@@ -25,7 +25,6 @@ FRAME_KEYS = (
     "joint_age",
     "orientation",
     "angular_velocity",
-    "linear_acceleration",  # absent from early recordings
     "imu_age",
     "linear_velocity",
     "odom_age",
@@ -33,7 +32,10 @@ FRAME_KEYS = (
     "command_age",
     "inputs",
     "input_ages",
+    "linear_acceleration",
+    "sensor_topic",
 )
+LATER_KEYS = ("linear_acceleration", "sensor_topic")  # early recordings lack them
 
 
 class RecordedPolicy(msgspec.Struct, frozen=True):

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from policy_runner.bags.reader import Bag
+from policy_runner.control import revisions
 from policy_runner.core.errors import InputError, one_line
 from policy_runner.core.state import Array, Event, Frame, JointCommand, Reply
 from policy_runner.interfaces import messages
@@ -19,6 +20,7 @@ from policy_runner.recorder.format import (
     FRAME_KEYS,
     FRAMES_TOPIC,
     HEADER_TOPIC,
+    LATER_KEYS,
     Header,
     Step,
 )
@@ -76,7 +78,7 @@ class Recording:
             joint_pos=joints[0],
             joint_vel=joints[1],
             events=[Event(*event) for event in fields["events"]],
-            **{key: fields[key] for key in FRAME_KEYS if key != "linear_acceleration" or key in fields},
+            **{key: fields[key] for key in FRAME_KEYS if key in fields or key not in LATER_KEYS},
         )
         command = None
         if fields["sent"]:
@@ -109,7 +111,9 @@ class Recording:
             fields = msgspec.json.decode(Reader(first[3]).string())
             version = fields["format"]
             if version == FORMAT:
-                return msgspec.convert(fields, Header)
+                header = msgspec.convert(fields, Header)
+                header.settings.setdefault("revision", revisions.FIRST)
+                return header
         except (ValueError, KeyError, TypeError, msgspec.DecodeError) as error:
             raise self._damaged(HEADER_TOPIC, error) from None
         raise InputError(

@@ -101,7 +101,7 @@ def test_a_free_form_command_has_no_zero_to_fall_back_on(tmp_path):
 
 
 def test_optional_limits_on_the_targets(tmp_path):
-    wild = write_walker(tmp_path, actions=[{"target": "position", "scale": 100}])
+    wild = write_walker(tmp_path, actions=[{"target": "position", "scale": 30}])
     assert np.abs(positions(Operator(wild).until("run", "start"))).max() > 2
     assert np.abs(positions(Operator(wild, clamp_targets=True).until("run", "start"))).max() == 2
     ticks = Operator(wild, max_target_rate=5.0).until("run", "start")
@@ -163,7 +163,7 @@ def test_no_command_outlives_a_stop_a_reset_or_a_stand(walker, mode, events):
 
 def test_a_ramp_starts_where_the_joints_are_on_its_first_tick(tmp_path):
     robot = Operator(
-        write_walker(tmp_path, actions=[{"target": "position", "scale": 100}]), ramp_time=2.0
+        write_walker(tmp_path, actions=[{"target": "position", "scale": 10}]), ramp_time=2.0
     ).run()
     robot.tick("stand", step=False, joint_pos=[-1, -1, -1])
     robot.tick("stand", step=False, joint_pos=[-1, -1, -1])

@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from policy_runner.control.guards import inputs, limits
+from policy_runner.control import revisions
+from policy_runner.control.guards import inputs, limits, targets
+from policy_runner.control.guards.frozen import FrozenCheck
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.control.settings import GuardSettings
+from policy_runner.control.state import SupervisorState
 from policy_runner.core.state import Array, Frame
 from policy_runner.core.values import LIMIT
 from policy_runner.policy.loaded_policy import LoadedPolicy
@@ -36,6 +39,8 @@ def build_start_checks(robot: RobotSpec, settings: GuardSettings) -> list[Guard]
     checks = [inputs.all_seen(robot), *build_guards(robot, settings)]
     if settings.tilt.enabled and robot.needs.orientation:
         checks.append(limits.tilt(robot, settings.tilt.start_limit, "start_limit"))
+    if robot.needs.linear_acceleration:
+        checks.append(inputs.accelerometer_filled)
     return checks
 
 
@@ -49,8 +54,14 @@ def first_cause(guards: Sequence[Guard], frame: Frame) -> str:
 class Guards:
     """The guards of one Supervisor: those on a frame, on the policy's output and on the loop's timing."""
 
-    def __init__(self, robot: RobotSpec, settings: GuardSettings) -> None:
-        self._settings = settings
+    def __init__(self, robot: RobotSpec, settings: GuardSettings, revision: int = revisions.CURRENT) -> None:
+        self._robot, self._settings = robot, settings
+        self._finite = revision >= revisions.FINITE_COMMANDS
+        self._targets, self._frozen = None, None
+        if settings.targets.enabled and revision >= revisions.TARGET_GUARD:
+            self._targets = targets.TargetCheck(robot, settings.targets)
+        if settings.frozen.enabled and revision >= revisions.FROZEN_GUARD:
+            self._frozen = FrozenCheck(robot, settings)
         self._on_frame = build_guards(robot, settings)
         self._on_start = build_start_checks(robot, settings)
         values, joint_range = settings.values, settings.joint_range
@@ -65,6 +76,19 @@ class Guards:
 
     def check_start(self, frame: Frame) -> str:
         return first_cause(self._on_start, frame)
+
+    def watch(self, frame: Frame, state: SupervisorState) -> None:
+        """Once a period, for the guards that look at more than one frame."""
+        if self._frozen:
+            self._frozen.watch(frame, state)
+
+    def check_history(self, frame: Frame, state: SupervisorState) -> str:
+        return self._frozen.cause(frame, state) if self._frozen else ""
+
+    def check_command(self, rows: Array, position: Array) -> str:
+        """A policy's [5, J], before a blend or a clamp hides anything."""
+        cause = targets.not_finite(self._robot, rows) if self._finite else ""
+        return cause or (self._targets(rows, position) if self._targets else "")
 
     def check_action(self, policy: LoadedPolicy) -> str:
         actions, limit = policy.raw_actions, self._action_limit

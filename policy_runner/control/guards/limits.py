@@ -20,7 +20,11 @@ def tilt(robot: RobotSpec, limit: float, key: str) -> Callable[[Frame], str]:
         if sensor_to_base:
             orientation = rotations.multiply(orientation, sensor_to_base)
         tilt = math.degrees(rotations.tilt(orientation))
-        return f"imu: tilt is {tilt:.1f} deg (limit {limit:g} deg, guards.tilt.{key})" if tilt > limit else ""
+        return (
+            f"{frame.imu_topic}: tilt is {tilt:.1f} deg (limit {limit:g} deg, guards.tilt.{key})"
+            if tilt > limit
+            else ""
+        )
 
     return check
 
@@ -34,7 +38,7 @@ def joint_speed(robot: RobotSpec, limit: float) -> Callable[[Frame], str]:
         if not len(too_fast):
             return ""
         return (
-            f"joint_states: the speed of {robot.joint_names[too_fast[0]]} is {velocity[too_fast[0]]:.1f} rad/s "
+            f"{frame.joint_topic}: the speed of {robot.joint_names[too_fast[0]]} is {velocity[too_fast[0]]:.1f} rad/s "
             f"(limit {limit:g} rad/s, guards.joint_speed.limit)"
         )
 
@@ -50,8 +54,9 @@ def joint_range(robot: RobotSpec, margin: float) -> Callable[[Frame], str]:
             return ""
         index = next(i for i, value in enumerate(position) if value < low[i] or value > high[i])
         return (
-            f"joint_states: the position of {robot.joint_names[index]} is {position[index]:.3f} rad, outside its range "
-            f"[{robot.low[index]:g}, {robot.high[index]:g}] (limit {margin:g} rad past it, guards.joint_range.limit)"
+            f"{frame.joint_topic}: the position of {robot.joint_names[index]} is {position[index]:.3f} rad, "
+            f"outside its range [{robot.low[index]:g}, {robot.high[index]:g}] "
+            f"(limit {margin:g} rad past it, guards.joint_range.limit)"
         )
 
     return check

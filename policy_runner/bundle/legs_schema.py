@@ -1,0 +1,68 @@
+"""The `legs` section of `policy.yaml`: what the base-velocity estimate needs to know of the robot's build."""
+
+import math
+from typing import Annotated, Literal
+
+from policy_runner.core.typed import Finite, NonNegative, Positive, Record, doc
+
+Triple = tuple[Finite, Finite, Finite]
+SolePoint = tuple[Finite, Finite, Finite, NonNegative]
+Feet = dict[str, Annotated[list[SolePoint], doc("points", min_length=1, max_length=64)]]
+ZERO = (0.0, 0.0, 0.0)
+
+
+class Hinge(Record, frozen=True):
+    """A joint between the base and a foot or the IMU, as in URDF. It gives its name to the link that it moves."""
+
+    axis: Annotated[Triple, doc("What it turns about, in its own link.")]
+    parent: Annotated[str | None, doc("The joint before it. Default: none, it is on the base.")] = None
+    xyz: Annotated[Triple, doc("Its link's origin in the parent's link, at position 0, m.")] = ZERO
+    rpy: Annotated[Triple, doc("Its link's roll, pitch and yaw there.")] = ZERO
+    anchor: Annotated[Triple, doc("A point on the axis, in its own link, m.")] = ZERO
+
+    def __post_init__(self) -> None:
+        if not 1e-6 < math.hypot(*self.axis) < math.inf:
+            raise ValueError(f"axis {list(self.axis)} is no direction. Write one such as [0, 1, 0].")
+
+
+class ImuPlace(Record, frozen=True):
+    """Where the accelerometer is."""
+
+    joint: Annotated[str | None, doc("The joint whose link carries it. Default: none, the base does.")] = None
+    xyz: Annotated[Triple, doc("Its position in that link, m.")] = ZERO
+    axes: Annotated[
+        Literal["link", "base"],
+        doc("Whose axes its readings and the estimate have. `base`: they arrive turned through the waist."),
+    ] = "link"
+
+
+class Legs(Record, frozen=True):
+    """The robot's build, for `base_velocity:=estimate`. The export takes it from an MJCF or URDF."""
+
+    mass: Annotated[Positive, doc("Of the whole robot, kg.")]
+    joints: Annotated[dict[str, Hinge], doc("By name, each after its parent.", min_length=1, max_length=256)]
+    feet: Annotated[
+        Feet,
+        doc("By each leg's last joint: its sole, as balls [x, y, z, radius] in that link, m.", min_length=1),
+    ]
+    imu: Annotated[ImuPlace, doc("Default: at the base's origin.")] = ImuPlace()
+    velocity_at: Annotated[
+        Triple | None,
+        doc("The point whose velocity the policy gets, in the link of `imu.axes`. Default: the IMU, or 0."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        earlier: set[str | None] = {None}
+        for name, hinge in self.joints.items():
+            if hinge.parent not in earlier:
+                raise ValueError(
+                    f"the parent of '{name}', '{hinge.parent}', is not listed before it. Add it."
+                )
+            earlier.add(name)
+        for end in (*self.feet, self.imu.joint):
+            if end not in earlier:
+                raise ValueError(f"'{end}' carries a foot or the IMU, but is not in its `joints`. Add it.")
+
+    def chain(self, end: str | None) -> list[str]:
+        """The joints from the base up to and with `end`."""
+        return [] if end is None else [*self.chain(self.joints[end].parent), end]

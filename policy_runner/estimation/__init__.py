@@ -1,0 +1,1 @@
+"""The base velocity, from the legs and the IMU."""
