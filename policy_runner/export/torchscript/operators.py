@@ -1,6 +1,7 @@
 """One TorchScript operator on variables."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -118,7 +119,20 @@ def _overwritten(name: str, call: Callable[..., Any], values: list[Any]) -> Tens
         )
     if name == "zero_":
         return torch.zeros_like(target)
+    if name == "index_put_" and any(index is None for index in values[1]):
+        return _put(*values[:4])
     return call(target.clone(), *values[1:])
+
+
+def _put(target: Tensor, indices: list[Tensor | None], source: Tensor, accumulate: bool) -> Tensor:
+    """`target[:, index] = source` as a scatter: torch's ONNX exporter writes a broken graph for the `:`."""
+    shape = shape_of(target)
+    size = math.prod(shape)
+    places = torch.ops.aten.index(torch.arange(size).reshape(shape), indices).reshape(1, -1)
+    old = torch.ops.aten.index(target, indices)
+    new = (torch.zeros_like(old) + _squeezed(source, old)).reshape(-1, shape_of(places)[1])
+    scatter = torch.scatter_add if accumulate else torch.scatter
+    return scatter(target.reshape(-1, size), 1, places.expand_as(new), new).reshape(any_batch(shape))
 
 
 def _squeezed(source: Tensor, target: Tensor) -> Tensor:

@@ -61,10 +61,7 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
                 dynamic_axes=axes,
             )
     except (RuntimeError, ValueError, TypeError) as error:
-        raise InputError(
-            f"{origin}: cannot be written as ONNX opset {opset} ({one_line(error)[:240]}). "
-            "A higher --opset has more operators."
-        ) from None
+        raise _unwritable(origin, opset, error) from None
 
     model = onnx.load_from_string(data.getvalue())
     model.ir_version = _IR_VERSIONS[opset]
@@ -73,8 +70,18 @@ def build_onnx(form: Form, opset: int | None, origin: str) -> onnx.ModelProto:
         output.type.CopyFrom(onnx.helper.make_tensor_type_proto(output.type.tensor_type.elem_type, shape))
     _store_constants(model.graph)
     form.finish(model.graph)
-    onnx.checker.check_model(model)
+    try:
+        onnx.checker.check_model(model)
+    except onnx.checker.ValidationError as error:
+        raise _unwritable(origin, opset, error) from None
     return model
+
+
+def _unwritable(origin: str, opset: int, error: Exception) -> InputError:
+    return InputError(
+        f"{origin}: cannot be written as ONNX opset {opset} ({one_line(error)[:240]}). "
+        "A higher --opset has more operators."
+    )
 
 
 def _check_exporter() -> None:

@@ -142,3 +142,103 @@ def test_public_policies_act_like_their_archive(name, corpus, tmp_path):
     frames, expected = play(torch.jit.load(file), size)
     got = run_episode(tmp_path / "policy.onnx", stack_by_term(frames, 5) if name == "go2_cts" else frames)
     np.testing.assert_allclose(got["actions"], expected, rtol=1e-4, atol=1e-4)
+
+
+def _columns(out, y, index):
+    out[:, index] = y
+
+
+def _listed_columns(out, y, index):
+    out[:, [0, 2]] = y
+
+
+def _last_axis(out, y, index):
+    out[..., index] = y
+
+
+def _added(out, y, index):
+    out[:, index] += y
+
+
+def _masked(out, y, index):
+    out[:, torch.tensor([True, False, True])] = y
+
+
+def _one_row(out, y, index):
+    out[0, index] = y[0]
+
+
+def _strided(out, y, index):
+    out[:, ::2] = y
+
+
+def _one_by_one(out, y, index):
+    out[:, 0], out[:, 2] = y[:, 0], y[:, 1]
+
+
+def _overwritten(out, y, index):
+    out[:] = y.sum()
+    out[:, index] = y
+    out[:, index[:1] + 1] = 0.0
+
+
+WRITES = [
+    *(_columns, _listed_columns, _last_axis, _added, _masked, _one_row, _strided, _one_by_one, _overwritten),
+    lambda out, y, index: out.index_copy_(1, index, y),
+    lambda out, y, index: out.index_add_(1, index, y),
+    lambda out, y, index: out.scatter_(1, index[None], y),
+    lambda out, y, index: out.scatter_add_(1, index[None], y),
+]
+ZEROS = [
+    lambda obs: torch.zeros(obs.shape[0], 3),
+    lambda obs: torch.zeros(1, 3),
+    lambda obs: obs.new_zeros((obs.size(0), 3)),
+]
+
+
+class Widens(torch.nn.Module):
+    """Two outputs into columns 0 and 2 of three, as wrappers for a robot with more joints do."""
+
+    def __init__(self, zeros, write):
+        super().__init__()
+        self.zeros, self.write, self.layer = zeros, write, torch.nn.Linear(2, 2, bias=False)
+        self.layer.weight.data = 2 * torch.eye(2)
+        self.register_buffer("index", torch.tensor([0, 2]))
+
+    def forward(self, obs):
+        out = self.zeros(obs)
+        self.write(out, self.layer(obs), self.index)
+        return out
+
+
+@pytest.mark.parametrize(
+    ("zeros", "write"), [(ZEROS[0], write) for write in WRITES] + [(zeros, _columns) for zeros in ZEROS[1:]]
+)
+def test_a_traced_module_may_write_into_a_tensor_of_its_own(zeros, write, tmp_path):
+    convert(saved(torch.jit.trace(Widens(zeros, write), torch.ones(1, 2)), tmp_path), tmp_path)
+    (actions,) = session(tmp_path / "policy.onnx").run(None, {"obs": np.float32([[1, 2]])})
+    assert actions.tolist() == [[2, 0, 4]]
+
+
+class Rewrites(torch.nn.Module):
+    """Writes by index into its observation, its state and its action."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(SIZE, 4)
+        self.register_buffer("index", torch.tensor([3, -4]))
+        self.register_buffer("memory", torch.zeros(1, 2, 4))
+
+    def forward(self, obs):
+        obs = obs.clone()
+        obs[:, self.index] = 0.0
+        obs[obs > 1.0] = 1.0
+        action = self.layer(obs) + self.memory.sum(dim=1)
+        self.memory[:, :, self.index] = 0.3 * action[:, :2]
+        action[:, action.argmax(dim=1)] = -1.0
+        return action
+
+
+def test_a_scripted_module_may_write_by_index_anywhere(tmp_path):
+    module = Rewrites()
+    assert_acts_like(module, convert(saved(module, tmp_path), tmp_path), tmp_path)
