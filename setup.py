@@ -48,7 +48,7 @@ setup(
     extras_require={
         # The two runtimes overwrite each other, and Jetson has a build of its own.
         "cpu": ["onnxruntime>=1.17"],
-        "gpu": ["onnxruntime-gpu>=1.17"],
+        "gpu": ["onnxruntime-gpu>=1.18"],
         "ros": [f"ros-{name}; {HAS_ROS_WHEELS}" for name in ROS_WHEELS],
         "ros-jazzy": [f"ros-jazzy-{name}; {HAS_ROS_WHEELS}" for name in ROS_WHEELS],
         "sim": ["mujoco>=3.2", "imageio[ffmpeg]>=2.28"],

@@ -1,6 +1,7 @@
 """Run trained policies on ROS 2 robots."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from policy_runner.sonic.agent import SonicAgent
 
 __all__ = ["JointCommand", "ObservationTerm", "Policy", "PolicyRunnerError", "RobotState", "SonicAgent"]
+
+# onnxruntime reads this once, on import. Set here, it also covers an import by torch, a plug-in or a child process.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that a node has its signal handlers in place before anything slow is loaded.
 _MODULES = {

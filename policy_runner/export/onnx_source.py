@@ -11,12 +11,12 @@ import onnx
 
 from policy_runner.bundle.folder import MODEL_FILE
 from policy_runner.bundle.selftest import SelfTest
-from policy_runner.core.errors import CheckError, InputError, require
+from policy_runner.core.errors import CheckError, InputError
 from policy_runner.export import onnx_file
 from policy_runner.export.configs.config import ModelShapes
 from policy_runner.export.converted import ConvertedModel, ModelOptions
 from policy_runner.policy.inference.model import OnnxModel, Tensors
-from policy_runner.policy.inference.runtime import Runtime, open_session
+from policy_runner.policy.inference.runtime import Runtime, import_onnxruntime, open_session
 
 STEPS = 16
 TOLERANCE = 1e-4
@@ -145,7 +145,7 @@ def _settle_width(model: onnx.ModelProto, session: Any, source: Path) -> dict[st
         )
         for spec in session.get_inputs()
     }
-    quiet = require("onnxruntime", "cpu").RunOptions()
+    quiet = import_onnxruntime().RunOptions()
     quiet.log_severity_level = 4
 
     def runs(name: str, width: int) -> bool:

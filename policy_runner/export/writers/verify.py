@@ -8,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 
 from policy_runner.bundle.selftest import SelfTest
-from policy_runner.core.errors import CheckError, InputError, one_line, require
+from policy_runner.core.errors import CheckError, InputError, one_line
 from policy_runner.export.networks.network import SourcePolicy
 from policy_runner.export.writers.forms import Form, SequenceForm
 from policy_runner.policy.inference.normalizer import Normalizer
+from policy_runner.policy.inference.runtime import import_onnxruntime
 
 TOLERANCE = 1e-4  # of 1 + |value|: far above float32 rounding, far below any wrong layer
 _STEPS = 32
@@ -65,7 +66,7 @@ class Probe:
 
 
 def verify_onnx(model: bytes, form: Form, probe: Probe) -> tuple[SelfTest, float]:
-    runtime = require("onnxruntime", "cpu")
+    runtime = import_onnxruntime()
     settings = runtime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 4
     inputs = form.inputs(probe.frames)

@@ -36,6 +36,11 @@ def prepare(ort: Any, provider: str) -> str:
             f"this onnxruntime {ort.__version__} was built without it. "
             "Uninstall onnxruntime, then install onnxruntime-gpu (on a Jetson, NVIDIA's wheel)"
         )
+    if tuple(map(int, ort.__version__.split(".")[:2])) < (1, 18):
+        return (
+            f"onnxruntime {ort.__version__} cannot turn TF32 off, which rounds products to three digits. "
+            "Install onnxruntime-gpu 1.18 or later"
+        )
     folder = Path(ort.__file__).parent / "capi"
     missing = {
         name: None
@@ -53,9 +58,8 @@ def prepare(ort: Any, provider: str) -> str:
 
 def provider_list(version: str, provider: str, model: Path | bytes, graphs: bool) -> list[Any]:
     """For `InferenceSession`. With `graphs`, the first runs are recorded as a CUDA graph, and later ones replay it."""
-    cuda = {"cudnn_conv_algo_search": "HEURISTIC"}
-    if tuple(map(int, version.split(".")[:2])) >= (1, 18):
-        cuda["use_tf32"] = "0"  # its 10-bit mantissa would fail every self-test
+    # TF32's 10-bit mantissa would fail every self-test.
+    cuda = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
     if provider == "cuda":
         return [(NAMES["cuda"], {**cuda, "enable_cuda_graph": str(int(graphs))}), CPU]
     tensorrt = {"trt_fp16_enable": "False", "trt_cuda_graph_enable": str(graphs)}

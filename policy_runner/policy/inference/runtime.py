@@ -1,6 +1,7 @@
 """Opening a model in onnxruntime, tuned for one small call each control period."""
 
 import logging
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from policy_runner.core.files import check_readable
 from policy_runner.policy.inference import providers
 
 log = logging.getLogger(__name__)
+
+MAX_VALUES = 10_000_000  # in all of a model's inputs, and again in its outputs
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,20 @@ def open_session(path: Path, runtime: Runtime, content: bytes | None = None) -> 
     if refusals:
         level = logging.INFO if runtime.provider == "auto" else logging.WARNING
         log.log(level, "%s %s runs on %s.", refusals[0], path.name, session.get_providers()[0])
+    _check_sizes(path, "inputs", session.get_inputs())
+    _check_sizes(path, "outputs", session.get_outputs())
     return session
+
+
+def _check_sizes(path: Path, side: str, tensors: list[Any]) -> None:
+    """A file of a hundred bytes can declare tensors that fill the memory."""
+    sizes = [math.prod(n for n in each.shape if isinstance(n, int) and n > 0) for each in tensors]
+    if sum(sizes) > MAX_VALUES:
+        largest = tensors[sizes.index(max(sizes))]
+        raise InputError(
+            f"{path}: its {side} hold {sum(sizes):,} values ('{largest.name}' is {largest.shape}), which is past "
+            f"the limit of {MAX_VALUES:,}. Export it for a batch of one. Is it the right file?"
+        )
 
 
 def open_gpu_session(model: Path | bytes, runtime: Runtime, provider: str, graphs: bool = False) -> Any:

@@ -188,3 +188,12 @@ def test_a_gpu_gives_the_targets_that_the_cpu_gives(bundle, tmp_path, monkeypatc
         assert gpu.provider == providers.NAMES[provider]
         for state in random_states(30, len(cpu.joint_names)):
             np.testing.assert_allclose(gpu.step(state).position, cpu.step(state).position, atol=tolerance)
+
+
+def test_a_gpu_build_that_cannot_turn_tf32_off_is_refused(bundle, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "__version__", "1.17.3")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: list(providers.NAMES.values()))
+    for provider in ("cuda", "tensorrt"):
+        with pytest.raises(InstallError, match=r"1\.17\.3 cannot turn TF32 off.*1\.18 or later"):
+            Policy.load(bundle, provider=provider)
+    assert Policy.load(bundle, provider="auto").provider == CPU
