@@ -11,6 +11,7 @@ PARAMETERS = {
     "dry_run": "Compute everything, but publish commands only under ~/debug/.",
     "threads": "Inference threads: a count, or auto.",
     "provider": "cpu, cuda, tensorrt or auto.",
+    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
     "record": "A folder that gets a recording of the whole run.",
     "use_sim_time": "Follow /clock.",
 }

@@ -18,6 +18,7 @@ PARAMETERS = {
     "position_only": "Accept that without kp_controller and kd_controller nothing can damp.",
     "policies": "More bundles to switch to, as [a, b].",
     "dry_run": "Compute everything, but publish commands only under ~/debug/.",
+    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
     "record": "A folder that gets a recording of the whole run.",
     "use_sim_time": "Follow /clock.",
 }

@@ -6,11 +6,12 @@ from launch import LaunchDescription
 from launch.actions import LogInfo, OpaqueFunction, RegisterEventHandler
 from launch.event_handlers import OnShutdown
 
+from policy_runner.core.files import DATA_DIR
 from policy_runner.ros.isolation import isolated_environment
 from policy_runner.ros.launching import declare_arguments, given, node
 from policy_runner.sim.graphics import has_display
-from policy_runner.sim.scenario import DEMO_POLICY
 
+DEMO_POLICY = DATA_DIR / "demo" / "policy"
 SHARED = {
     "policy": "The bundle's folder. Default: the demo's.",
     "policies": "More bundles to switch to, as [a, b].",
@@ -27,6 +28,7 @@ SIMULATOR = {
 }
 CONTROLLER = {
     "autostart": "Start without a call to ~/start. Default: true.",
+    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
     "record": "A folder that gets a recording of the whole run.",
 }
 OTHERS = {

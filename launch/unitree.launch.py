@@ -14,6 +14,7 @@ PARAMETERS = {
     "robot": "The preset, such as go2 or g1, or a preset file. Default: the bundle's.",
     "policies": "More bundles to switch to, as [a, b].",
     "dry_run": "Compute everything, but send the robot nothing.",
+    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
     "record": "A folder that gets a recording of the whole run.",
 }
 OTHERS = {"params_file": "A parameter file, such as a copy of config/unitree.yaml. Arguments win over it."}

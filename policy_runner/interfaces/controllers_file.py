@@ -1,31 +1,39 @@
-"""The node's output settings, read from ros2_control's own parameter file so that nobody retypes an order."""
+"""The node's output settings, read from ros2_control's own parameter file so that nobody retypes an order.
+
+A launch file calls this, so it may import only what package.xml declares.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.core.typed import convert
-from policy_runner.core.yaml_reader import read_yaml
-from policy_runner.interfaces.interface import ROWS
+from policy_runner.core.files import check_readable
+from policy_runner.core.yaml_reader import MAX_BYTES, parse_yaml
+
+_STANDARD_INTERFACES = ("position", "velocity", "effort", "kp", "kd")
 
 
 def read_controllers(
     path: Path, controllers: Mapping[str, str]
 ) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     """Parameters and remappings for the node. `controllers` names one for `position`, and for any other array."""
-    nodes = _nodes(read_yaml(path))
+    nodes = _read_nodes(path)
     for name in controllers.values():
         if "joints" not in nodes.get(name, {}):
             listing = [each for each, parameters in nodes.items() if "joints" in parameters]
             raise InputError(f"{path}: no controller '{name}' has `joints`. {suggest(name, listing)}")
     main = controllers["position"]
-    joints = convert(nodes[main]["joints"], list[str], str(path), f"{main}.joints")
+    joints = nodes[main]["joints"]
+    if not (isinstance(joints, list) and joints and all(isinstance(joint, str) for joint in joints)):
+        raise InputError(f"{path}: {main}.joints: expected a list of names. Write it as [hip, knee].")
     for array, name in controllers.items():
         if nodes[name]["joints"] != joints:
             raise InputError(f"{path}: {name}.joints: it differs from {main}'s. Give both one order.")
         interface = _interface(nodes, name)
-        if interface != array and (interface in ROWS or array not in ("kp", "kd")):  # gains' names vary
+        if interface != array and (
+            interface in _STANDARD_INTERFACES or array not in ("kp", "kd")
+        ):  # gains' names vary
             raise InputError(
                 f"{path}: {name} commands {interface or 'an unstated interface'}, but would get {array}. Name another."
             )
@@ -48,6 +56,11 @@ def _interface(nodes: dict[str, dict[str, Any]], name: str) -> str:
     kind = (declared if isinstance(declared, dict) else nodes[name]).get("type", "")
     package, group, _ = str(kind).partition("_controllers/JointGroup")
     return package if group else str(nodes[name].get("interface_name", ""))
+
+
+def _read_nodes(path: Path) -> dict[str, dict[str, Any]]:
+    check_readable(path, MAX_BYTES)
+    return _nodes(parse_yaml(path.read_text("utf-8-sig", errors="replace"), str(path)))
 
 
 def _nodes(tree: Any, name: str = "") -> dict[str, dict[str, Any]]:

@@ -2,7 +2,9 @@
 
 import difflib
 import logging
+import sys
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import rclpy.node
@@ -20,14 +22,11 @@ _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 def create_node(name: str, records: Iterable[type[Record]]) -> Any:
     """A node whose given parameters are all fields of `records`: a misspelt guard must not pass silently."""
-    node = rclpy.node.Node(name, automatically_declare_parameters_from_overrides=True)
+    node = rclpy.node.Node(name, cli_args=["--ros-args", *_last_parameters(sys.argv)])
     known = [field.name for record in records for field in describe_fields(record)]
     groups = {name.partition(".")[0] for name in known}
-    for given in node.get_parameters_by_prefix(""):
-        if given.startswith(_ROS_OWN):
-            continue
-        node.undeclare_parameter(given)
-        if given in known:
+    for given in _overrides(node):
+        if given in known or given.startswith(_ROS_OWN):
             continue
         if given.partition(".")[0] in groups or difflib.get_close_matches(given, known, cutoff=0.75):
             raise InputError(f"parameter '{given}' is unknown. {suggest(given, known)}")
@@ -35,9 +34,31 @@ def create_node(name: str, records: Iterable[type[Record]]) -> Any:
     return node
 
 
+def _last_parameters(argv: Sequence[str]) -> list[str]:
+    """The `-p` rules after the last parameter file, or else that file: launch puts its arguments there.
+
+    ROS merges all sources by section, so `/**/policy_runner` in an earlier file would beat them, and a dry run
+    would send commands. Repeated as the node's own arguments, they are applied after all others.
+    """
+    file: list[str] = []
+    rules: list[str] = []
+    for flag, value in pairwise(argv[argv.index("--ros-args") :] if "--ros-args" in argv else ()):
+        if flag == "--params-file":
+            file, rules = [flag, value], []
+        elif flag in ("-p", "--param"):
+            rules += [flag, value]
+    return rules or file
+
+
+def _overrides(node: Any) -> dict[str, Any]:
+    """What was given, by name. rclpy's public way to list it, declaring it all, raises on an empty list."""
+    return {name: parameter.value for name, parameter in node._parameter_overrides.items()}
+
+
 def declare(node: Any, record: type[R], writable: Sequence[str] = ()) -> R:
     """Declare a record's fields, and return their checked values. Only `writable` ones may change later."""
     data: dict[str, Any] = {}
+    given = _overrides(node)
     for field in describe_fields(record):
         # Dynamic typing lets `2` stand for 2.0. The record then checks type and range, with better errors.
         descriptor = ParameterDescriptor(
@@ -46,7 +67,12 @@ def declare(node: Any, record: type[R], writable: Sequence[str] = ()) -> R:
             read_only=field.name not in writable,
             dynamic_typing=True,
         )
-        value = node.declare_parameter(field.name, field.default, descriptor).value
+        value = given.get(field.name, field.default)
+        if value is None and field.name in given:  # ROS reads `[]` as no value at all
+            value = []
+        elif value == "null" and field.default is None:  # and `null`, as a dump writes no value, as text
+            value = None
+        node.declare_parameter(field.name, value, descriptor, ignore_override=True)
         *groups, leaf = field.name.split(".")
         group = data
         for name in groups:
