@@ -76,6 +76,7 @@ class LoadedPolicy:
         self.job: InferenceJob | None = None
         self._jobs_started = 0
         self.self_tested = self._run_selftests()
+        self.checked_against_run = False  # `load_policy` replays the runs that the bundle keeps
 
     @property
     def steps(self) -> int:

@@ -12,6 +12,7 @@ from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.policy.inference.threads import candidate_threads, default_threads, fastest, usable_cpus
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.plugins import RELEASE_READER
+from policy_runner.policy.run_selftest import check_kept_runs
 from policy_runner.policy.timing import time_policy
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,9 @@ def load_policy(
             log.warning(
                 "threads: %s asked for, but this process has %d CPUs; using %d", threads, count, count
             )
-    return load(count)
+    policy = load(count)
+    check_kept_runs(policy)
+    return policy
 
 
 def load_policies(

@@ -9,20 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policy_runner.bundle.run_file import RecordedRun
-from policy_runner.core.errors import InputError, suggest
+from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.observation.layout import slot_meaning
 from policy_runner.policy.observation.observer import Observer
+from policy_runner.policy.run_frames import in_policy_order, run_frames
 
 TOLERANCE = 1e-4  # values agree where |ours - recorded| <= TOLERANCE * (1 + |recorded|)
 _RATE_TOLERANCE = 1e-3
 
 DisagreementKind = Literal["rate", "observation", "action", "position", "velocity", "effort", "kp", "kd"]
-_TARGETS: dict[DisagreementKind, tuple[str, int]] = {
-    "position": ("joint_target", JointCommand.POSITION),
-    "velocity": ("joint_velocity_target", JointCommand.VELOCITY),
-    "effort": ("joint_effort_target", JointCommand.EFFORT),
+_COMMAND_KEYS: dict[DisagreementKind, str] = {  # the run's key for each part of a JointCommand
+    "position": "joint_target",
+    "velocity": "joint_velocity_target",
+    "effort": "joint_effort_target",
+    "kp": "kp",
+    "kd": "kd",
 }
 
 
@@ -65,7 +68,6 @@ def first_disagreement(
 
     Raises InputError if the run lacks a joint or an array that the policy reads.
     """
-    columns = joint_columns(policy, run)
     if run.action.shape[1] != policy.actions.size:
         raise run.error(
             "action",
@@ -75,76 +77,41 @@ def first_disagreement(
     if abs(run.period / policy.period - 1.0) > _RATE_TOLERANCE:
         return Disagreement("rate", 1.0 / policy.period, 1.0 / run.period)
     observed = recorded_inputs(policy, run)
+    recorded = {
+        kind: in_policy_order(policy, run, np.broadcast_to(values, run.joint_pos.shape))
+        for kind, key in _COMMAND_KEYS.items()
+        if (values := getattr(run, key)) is not None
+    }
     try:
         for row, command in enumerate(step_through(policy, run)):
             for each in observed:
-                if found := each.disagreement(policy, row, tolerance):
+                if found := each.disagreement(row, tolerance):
                     return found
-            if found := _in_action(policy, run, row, tolerance):
+            if found := follow_action(policy, run, row, tolerance):
                 return found
-            for kind, (key, index) in _TARGETS.items():
-                if (targets := getattr(run, key)) is None:
-                    continue
-                recorded = targets[row, columns]
-                if kind == "position":  # without stiffness, a position target does nothing
-                    recorded = np.where(command.kp > 0, recorded, command.position)
-                if found := _in_joints(policy, kind, command.rows[index], recorded, row, tolerance):
-                    return found
+            for kind, values in recorded.items():
+                ours = getattr(command, kind)
+                # Without stiffness, a position target does nothing.
+                ignored = np.isnan(values[row]) | ((command.kp == 0) & (kind == "position"))
+                index = _first_off(ours, np.where(ignored, ours, values[row]), tolerance)
+                if index is not None:
+                    joint = policy.joint_names[index]
+                    return Disagreement(kind, float(ours[index]), float(values[row, index]), row, joint)
     finally:
         policy.reset()
-    gains: tuple[DisagreementKind, ...] = ("kp", "kd")
-    for kind in gains:
-        if (given := getattr(run, kind)) is not None and (
-            found := _in_joints(policy, kind, getattr(command, kind), given[columns], 0, tolerance)
-        ):
-            return found
     return None
-
-
-def joint_columns(policy: LoadedPolicy, run: RecordedRun) -> list[int]:
-    """Where the policy's joints lie in the run's per-joint arrays."""
-    for name in policy.joint_names:
-        if name not in run.joint_names:
-            raise run.error(
-                "joint_names",
-                f"it lacks '{name}', a joint of {policy.bundle.origin}. {suggest(name, run.joint_names)}",
-            )
-    return [run.joint_names.index(name) for name in policy.joint_names]
 
 
 def step_through(policy: LoadedPolicy, run: RecordedRun) -> Iterator[JointCommand]:
     """Reset the policy, and give its command for each row of the run's sensors."""
-    needs, columns = policy.needs, joint_columns(policy, run)
-
-    def rows(key: str, needed: bool, width: int) -> Array:
-        if not needed:
-            return np.zeros((len(run), width))
-        array = run.require(key, f"{policy.bundle.origin} observes it")
-        if array.shape[1] != width:
-            raise run.error(
-                key, f"it has {array.shape[1]} values a row, but {policy.bundle.origin} takes {width}."
-            )
-        return array
-
-    joint_pos = run.joint_pos[:, columns]
-    joint_vel = rows("joint_vel", needs.joint_velocity, len(run.joint_names))[:, columns]
-    orientation = rows("imu_quat_wxyz", needs.orientation, 4)[:, [1, 2, 3, 0]].tolist()
-    gyro = rows("imu_gyro", needs.angular_velocity, 3).tolist()
-    velocity = rows("base_lin_vel", needs.linear_velocity, 3).tolist()
-    accel = rows("imu_accel", needs.linear_acceleration, 3).tolist()
-    command = rows("command", bool(needs.command), needs.command_size).tolist()
-    inputs = {name: rows(name, True, size) for name, size in needs.inputs.items()}
     policy.reset()
-    for k in range(len(run)):
-        extra = {name: array[k] for name, array in inputs.items()}
+    for row, frame in enumerate(run_frames(policy, run)):
         try:
-            out = policy.advance(
-                joint_pos[k], joint_vel[k], orientation[k], gyro[k], velocity[k], command[k], extra, accel[k]
-            )
+            command = policy.advance_on(frame, None, frame.command)
         except InputError as error:
-            raise run.error(f"row {k}", str(error)) from None
-        assert out is not None  # only the node runs models in the background
-        yield out
+            raise run.error(f"row {row}", str(error)) from None
+        assert command is not None  # only the node runs models in the background
+        yield command
 
 
 @dataclass(frozen=True)
@@ -157,7 +124,7 @@ class RecordedInput:
     tensor: NDArray[Any]  # the model's own buffer, flat
     slots: NDArray[np.intp]
 
-    def disagreement(self, policy: LoadedPolicy, row: int, tolerance: float) -> Disagreement | None:
+    def disagreement(self, row: int, tolerance: float) -> Disagreement | None:
         ours = self.tensor[self.slots]
         column = _first_off(ours, self.rows[row], tolerance)
         if column is None:
@@ -180,7 +147,8 @@ class RecordedInput:
 def recorded_inputs(policy: LoadedPolicy, run: RecordedRun) -> list[RecordedInput]:
     """`obs` is the first model input of its width, and `NAME_obs` that of the model NAME.onnx.
 
-    A model may build its observation or its history inside. Then no input fits, and only its outputs are compared.
+    It may also be the newest frame alone, where the source kept the history inside. If no input fits, the model
+    builds its observation itself, and only its outputs are compared.
     """
     arrays = [("obs", run.obs, policy.models)]
     for model in policy.models:
@@ -189,34 +157,39 @@ def recorded_inputs(policy: LoadedPolicy, run: RecordedRun) -> list[RecordedInpu
     found = []
     for key, rows, models in arrays:
         fitting = (
-            RecordedInput(key, rows, observer, model.onnx.inputs[name].reshape(-1), np.arange(rows.shape[1]))
+            RecordedInput(key, rows, observer, model.onnx.inputs[name].reshape(-1), slots)
+            for choose in (_all_slots, _newest_slots)
             for model in models
             for name, observer in model.observers.items()
-            if observer.history.size == rows.shape[1]
+            if len(slots := choose(observer)) == rows.shape[1]
         )
         if first := next(fitting, None):
             found.append(first)
     return found
 
 
-def _in_action(policy: LoadedPolicy, run: RecordedRun, row: int, tolerance: float) -> Disagreement | None:
+def _all_slots(observer: Observer) -> NDArray[np.intp]:
+    return np.arange(observer.history.size)
+
+
+def _newest_slots(observer: Observer) -> NDArray[np.intp]:
+    return np.concatenate(
+        [observer.slot_of(index) + np.arange(term.size) for index, term in enumerate(observer.terms)]
+    )
+
+
+def follow_action(policy: LoadedPolicy, run: RecordedRun, row: int, tolerance: float) -> Disagreement | None:
+    """Compare the action just taken with the run's. If they agree, the policy goes on from the run's.
+
+    The recorded robot does not answer our action, so rounding could otherwise grow by way of `last_action`.
+    """
     ours, recorded = policy.signals.last_action, policy.actions.clipped(run.action[row])
     slot = _first_off(ours, recorded, tolerance)
     if slot is not None:
         joint = policy.actions.targets[slot][1]
         return Disagreement("action", float(ours[slot]), float(recorded[slot]), row, joint, slot)
-    # The recorded robot does not answer our action, so rounding could grow by way of `last_action`.
     ours[...] = recorded
     return None
-
-
-def _in_joints(
-    policy: LoadedPolicy, kind: DisagreementKind, ours: Array, recorded: Array, row: int, tolerance: float
-) -> Disagreement | None:
-    index = _first_off(ours, recorded, tolerance)
-    if index is None:
-        return None
-    return Disagreement(kind, float(ours[index]), float(recorded[index]), row, policy.joint_names[index])
 
 
 def _first_off(ours: NDArray[Any], recorded: Array, tolerance: float) -> int | None:
