@@ -48,7 +48,7 @@ def run_scenario(
     supervisor = Supervisor(load_policies([bundle]), Settings())
     if not ros:
         return run_local(supervisor, scenario, paced, watch)
-    check_simulable(supervisor)
+    check_simulable(supervisor, scenario)
     settings = {"policy": str(bundle), "lock_step": not real_time, "paced": paced, "overwrite": True}
     outcome, warnings = run_pair(
         {"policy": str(bundle)}, {**msgspec.to_builtins(scenario), **settings}, watch
@@ -76,14 +76,19 @@ def live_progress() -> Iterator[Watch]:
         yield watch
 
 
+def print_assumptions(outcome: SimOutcome) -> None:
+    for assumption in outcome.assumptions:
+        console.print(f"Assumed: {assumption}")
+
+
 def finish(outcome: SimOutcome, ros: bool, as_json: bool) -> None:
     """Print the outcome, and exit with 1 unless the robot stayed up."""
     if as_json:
         print_json({**msgspec.structs.asdict(outcome), "ros": ros})
     else:
-        verdict = "Stayed up for" if outcome.upright else "Fell after"
-        console.print(f"{verdict} {outcome.seconds:.1f} s; largest tilt {outcome.max_tilt:.0f} deg.")
-        if outcome.fault:
+        print_assumptions(outcome)
+        console.print(outcome.verdict())
+        if outcome.ending == "fall" and outcome.fault:
             console.print(f"Fault: {outcome.fault}")
         if outcome.mean_velocity:
             vx, vy, _ = outcome.mean_velocity

@@ -18,6 +18,11 @@ class CommandBuffer:
         self._expires = math.inf
         self.timed_out = False
 
+    def set_delay(self, delay: int) -> None:
+        """The gap that a longer delay opens is no silence."""
+        self._expires += delay - self._delay
+        self._delay = delay
+
     def receive(self, command: Array, step: int) -> None:
         self._queue.append((step + self._delay, command))
 

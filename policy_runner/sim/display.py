@@ -123,6 +123,6 @@ def open_displays(scenario: Scenario, robot: SimRobot, stack: ExitStack) -> list
 
 
 def _follow(camera: Any, robot: SimRobot) -> None:
-    camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, robot.base
-    camera.distance, camera.elevation = max(1.35, 3.2 * robot.position[2]), -16.0
+    camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, robot.base.body
+    camera.distance, camera.elevation = max(1.35, 3.4 * robot.standing_height), -16.0
     camera.azimuth = 130.0 + 57.3 * rotations.to_euler(robot.orientation)[2]

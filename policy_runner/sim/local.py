@@ -10,7 +10,7 @@ from policy_runner.core.state import Event, Frame
 from policy_runner.sim.outcome import Progress, SimOutcome
 from policy_runner.sim.pacing import Pacer
 from policy_runner.sim.scenario import Scenario
-from policy_runner.sim.world import World
+from policy_runner.sim.world import World, constant_inputs
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,8 @@ class LocalLoop:
             odom_age=0.0,
             command=command if command and self.supervisor.robot.needs.command else None,
             command_age=0.0,
+            inputs=world.inputs,
+            input_ages=dict.fromkeys(world.inputs, 0.0),
             events=[*events, Event(request)] if request else events,
         )
         tick = self.supervisor.tick(frame)
@@ -59,13 +61,16 @@ def local_loop(supervisor: Supervisor, scenario: Scenario) -> Iterator[LocalLoop
         yield LocalLoop(supervisor, World(scenario, supervisor.robot, stack))
 
 
-def check_simulable(supervisor: Supervisor) -> None:
+def check_simulable(supervisor: Supervisor, scenario: Scenario) -> None:
     """A run with no other publisher needs every input to come from the simulator."""
-    if extra := supervisor.robot.needs.inputs:
-        raise supervisor.policy.bundle.error(
-            "inputs",
-            f"the simulator has no source for {', '.join(extra)}. Run sim.launch.py and publish it there.",
-        )
+    given = constant_inputs(scenario, supervisor.robot)
+    for name, size in supervisor.robot.needs.inputs.items():
+        if name not in given:
+            raise supervisor.policy.bundle.error(
+                "inputs",
+                f"the simulator has no source for {name}. Give its {size} values as --input {name}=V,V,..., "
+                "or run sim.launch.py and publish it there.",
+            )
 
 
 def run_local(
@@ -75,14 +80,14 @@ def run_local(
     watch: Callable[[Progress], None] | None = None,
 ) -> SimOutcome:
     """Start the policy and run the scenario to its end: as fast as possible, or `paced` to the wall clock."""
-    check_simulable(supervisor)
+    check_simulable(supervisor, scenario)
     with local_loop(supervisor, scenario) as loop:
         pacer, events = Pacer(), [Event("start")]
         while not loop.world.done:
             frame, tick = loop.tick(events)
             events = []
             if tick.mode in ("passive", "stand"):  # the start was refused, at once or after the ramp
-                loop.world.report(tick.mode, f"no start: {supervisor.why_not_ready(frame)}")
+                loop.world.refuse_start(supervisor.why_not_ready(frame))
                 break
             for warning in tick.warnings:
                 log.warning("%s", warning)

@@ -1,16 +1,14 @@
 """How a simulated run went."""
 
-import math
+from typing import Literal
 
 import msgspec
 import numpy as np
 
-from policy_runner.core import rotations
 from policy_runner.sim.sensors import SensorReading
 
 SETTLING_SECONDS = 2.0
-_FALLEN_TILT = math.radians(60)
-_FALLEN_HEIGHT = 0.4  # of the height at the policy's first tick
+Ending = Literal["upright", "fall", "fault", "no_start", "unstable"]
 
 
 class SimOutcome(msgspec.Struct, frozen=True):
@@ -23,6 +21,19 @@ class SimOutcome(msgspec.Struct, frozen=True):
     max_tilt: float  # degrees
     fault: str
     latency_ms: float | None = None  # median, from a sample sent to its command received
+    ending: Ending = "upright"
+    cause: str = ""  # of any other ending than `upright`
+    assumptions: list[str] = []  # about the robot's file
+
+    def verdict(self) -> str:
+        lasted = f"{self.seconds:.1f} s"
+        return {
+            "upright": f"Stayed up for {lasted}; largest tilt {self.max_tilt:.0f} deg.",
+            "fall": f"Fell after {lasted}: {self.cause}",
+            "fault": f"Stopped by a fault after {lasted}: {self.cause}",
+            "no_start": f"The policy never ran: {self.cause}",
+            "unstable": f"No verdict, as the simulation broke down after {lasted}: {self.cause}",
+        }[self.ending]
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -45,37 +56,24 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 class Meter:
-    """Measures the true velocity and tilt while the policy runs, and notices a fall."""
+    """Measures the true velocity while the policy runs."""
 
     def __init__(self) -> None:
-        self.fell = False
-        self.max_tilt = 0.0
-        self.recent = np.zeros(3)
-        self._standing_height: float | None = None
+        self.recent = np.zeros(3)  # vx, vy, wz
         self._sum = np.zeros(4)
         self._seconds = 0.0
 
-    def watch(self, reading: SensorReading, height: float, run_time: float, step: float) -> None:
+    def watch(self, reading: SensorReading, run_time: float, step: float) -> None:
         """Take in `step` seconds of the policy's run."""
-        if self._standing_height is None:
-            self._standing_height = height
-        tilt = rotations.tilt(reading.orientation)
-        self.max_tilt = max(self.max_tilt, tilt)
-        self.fell |= tilt > _FALLEN_TILT or height < _FALLEN_HEIGHT * self._standing_height
         motion = np.array([*reading.linear_velocity, reading.angular_velocity[2]])
         self.recent += min(1.0, step / 0.4) * (motion[[0, 1, 3]] - self.recent)
         if run_time > SETTLING_SECONDS:
             self._sum += step * motion
             self._seconds += step
 
-    def outcome(self, seconds: float, fault: str, latency_ms: float | None) -> SimOutcome:
-        vx, vy, vz, wz = (self._sum / (self._seconds or 1.0)).tolist()
-        return SimOutcome(
-            upright=self._standing_height is not None and not self.fell and not fault,
-            mean_velocity=(vx, vy, vz) if self._seconds else None,
-            mean_yaw_rate=wz if self._seconds else None,
-            seconds=round(seconds, 6),
-            max_tilt=math.degrees(self.max_tilt),
-            fault=fault,
-            latency_ms=latency_ms,
-        )
+    def means(self) -> tuple[tuple[float, float, float] | None, float | None]:
+        """The velocity and the yaw rate, once the run has settled."""
+        if not self._seconds:
+            return None, None
+        vx, vy, vz, wz = (self._sum / self._seconds).tolist()
+        return (vx, vy, vz), wz

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from policy_runner.core.files import DATA_DIR
 from policy_runner.core.typed import Finite, Record, doc
@@ -17,6 +17,7 @@ class Scenario(Record, frozen=True):
     robot: Annotated[str, doc("The MJCF file. Default: the demo quadruped.")] = ""
     seconds: Annotated[float, doc("How long the policy runs. 0 is until stopped.", ge=0, le=1e7)] = 0.0
     command: Annotated[list[Finite], doc("A command to send. Default: none, so that teleop can.")] = []
+    inputs: Annotated[list[str], doc("Constant values for the bundle's `inputs`, each as `NAME=1,2,3`.")] = []
     tour: Annotated[bool, doc("Walk, turn, stop and lie down, in place of `command` and `seconds`.")] = False
     harness: Annotated[bool, doc("Hold the base until the policy's first tick. Without, start lying.")] = True
     yaw: Annotated[float, doc("Heading at the start, degrees.", ge=-360, le=360)] = 0.0
@@ -25,9 +26,34 @@ class Scenario(Record, frozen=True):
         float, doc("Sensor noise; 1 is what Isaac Lab's stock tasks train with.", ge=0, le=100)
     ] = 0.0
     push: Annotated[
-        float, doc("Sideways shove, m/s: at 3 s, then every 4 s from the other side.", ge=0, le=20)
+        float,
+        doc(
+            "Sideways push of 0.1 s, in m/s gained: at 3 s, then every 4 s from the other side.", ge=0, le=20
+        ),
+    ] = 0.0
+    onset: Annotated[
+        float,
+        doc(
+            "Seconds by which the delay and the pushes begin later, to meet another gait phase.", ge=0, le=60
+        ),
     ] = 0.0
     seed: Annotated[int, doc("Seed of the noise.", ge=0)] = 0
+    imu: Annotated[
+        str, doc("The IMU's site, or `base` for the base's origin. Default: by the file's sensors.")
+    ] = ""
+    imu_mounting: Annotated[
+        Literal["auto", "file", "bundle"],
+        doc("Who says how the IMU is turned. `auto`: the file if its site is turned, or else the bundle."),
+    ] = "auto"
+    joint_damping: Annotated[
+        Literal["auto", "joint", "servo"],
+        doc(
+            "Whose the file's joint damping is. A `servo`'s is replaced by the bundle's kd; a `joint`'s adds to it."
+        ),
+    ] = "auto"
+    servo_range: Annotated[bool, doc("Clamp targets to the `ctrlrange` of the file's position servos.")] = (
+        True
+    )
     driver_timeout: Annotated[
         float, doc("Seconds without a command until the driver damps.", gt=0, le=60)
     ] = 0.1

@@ -4,28 +4,33 @@ Whoever runs the policy, in this process or over ROS, reads `sense` and `command
 `receive`, and calls `advance`.
 """
 
-import logging
 import math
 import statistics
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
+
+import numpy as np
 
 from policy_runner.control.robot_spec import RobotSpec
-from policy_runner.core.errors import InputError
+from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, EventKind, JointCommand
 from policy_runner.sim.command_buffer import CommandBuffer
 from policy_runner.sim.display import Display, open_displays
-from policy_runner.sim.outcome import Meter, Progress, SimOutcome
+from policy_runner.sim.falls import FallDetector
+from policy_runner.sim.outcome import Ending, Meter, Progress, SimOutcome
+from policy_runner.sim.pushes import Pushes
 from policy_runner.sim.robot import SimRobot
-from policy_runner.sim.scenario import DEMO_ROBOT, Scenario, legs
+from policy_runner.sim.scenario import Scenario, legs
 from policy_runner.sim.sensors import SensorReading, Sensors
 
-log = logging.getLogger(__name__)
-
-_FIRST_PUSH, _BETWEEN_PUSHES = 3.0, 4.0
 _LINGER_SECONDS = 0.5  # after a fault, or after lying down
+_UNSTABLE = "the physics became unstable: are the gains too stiff for the time step?"
+_LIMP = "no joint has any stiffness (kp is 0), so the policy's targets move nothing."
+_CLAMPED = (
+    "Targets beyond the ctrlrange of the file's position servos were clamped to it. "
+    "If the robot's drivers take any target: --no-servo-range."
+)
 
 
 class World:
@@ -36,13 +41,10 @@ class World:
         self.scenario = scenario
         self._legs = legs(scenario)
         _check_command(scenario, spec)
-        driven = {joint for targets in spec.targets.values() for _, joint in targets}
-        path = Path(scenario.robot).expanduser() if scenario.robot else DEMO_ROBOT
-        self.robot = robot = SimRobot(path, spec.joint_names, driven, spec.period)
-        if robot.absent:
-            log.warning("%s lacks %s: reported at their default pose", path, ", ".join(robot.absent))
-        if robot.locked:
-            log.warning("the bundle lacks %s: held at zero by springs", ", ".join(robot.locked))
+        self.inputs = constant_inputs(scenario, spec)
+        self.robot = robot = SimRobot(spec, scenario)
+        if scenario.push and not robot.floating:
+            raise InputError("push: this robot's base is fixed, so a push would not move it. Leave it out.")
 
         stand = next(iter(spec.stand_commands.values()))
         pose = stand[JointCommand.POSITION] if scenario.harness else spec.lying_pose()
@@ -50,17 +52,19 @@ class World:
             raise next(iter(spec.bundles.values())).error(
                 "joints", "lying down needs `lie` for each joint. Add it, or use the harness."
             )
-        robot.place(pose, math.radians(scenario.yaw))
-        robot.hold(scenario.harness)
+        height = robot.place(pose, math.radians(scenario.yaw))
+        self._falls = FallDetector(robot, robot.base.centre_of_mass[2] - height)
+        self._pushes = Pushes(robot, scenario.push, self._legs[-1].until, scenario.onset)
+        robot.base.hold(scenario.harness)
         damping = spec.damping_command(pose)
         timeout = max(scenario.driver_timeout, 2 * spec.period)
         self.driver = CommandBuffer(
             stand if scenario.harness else damping,
             damping,
-            self.steps_in(scenario.delay),
+            0 if scenario.onset else self.steps_in(scenario.delay),
             self.steps_in(timeout),
         )
-        self._sensors = Sensors(spec.mounting, scenario.noise, scenario.seed)
+        self._sensors = Sensors(robot.imu.mounting, spec.mounting, scenario.noise, scenario.seed)
         self._displays: list[Display] = open_displays(scenario, robot, stack)
         self._meter = Meter()
         self._true = robot.read()
@@ -68,9 +72,9 @@ class World:
         self.mode, self.fault = "passive", ""
         self.run_time = 0.0
         self.latencies: deque[float] = deque(maxlen=5000)
-        self._next_push = min(_FIRST_PUSH, self._legs[-1].until / 2)
-        self._push_side = 1.0
-        self._ending = 0.0
+        self._failure: tuple[Ending, str, float] | None = None  # the first, with its cause and run time
+        self._limp = _is_limp(spec)
+        self._lingered = 0.0
         self._asked_to_lie_down = False
 
     @property
@@ -83,7 +87,7 @@ class World:
             return True
         if self._keyboard() is not None or self._legs[-1].until == math.inf:
             return False
-        return self._ending > _LINGER_SECONDS or (self._script_over and not self.scenario.tour)
+        return self._lingered > _LINGER_SECONDS or (self._script_over and not self.scenario.tour)
 
     def steps_in(self, seconds: float) -> int:
         return round(seconds / self.robot.timestep)
@@ -113,34 +117,43 @@ class World:
     def report(self, mode: str, fault: str) -> None:
         """The controller's state. The harness lets go at the first `run`."""
         if mode == "run":
-            self.robot.hold(False)
+            self.robot.base.hold(False)
         self.mode, self.fault = mode, self.fault or fault
+        if fault:
+            self._fail("fault" if self.run_time else "no_start", fault)
+
+    def refuse_start(self, reason: str) -> None:
+        self.fault = f"no start: {reason}"
+        self._fail("no_start", f"the start was refused: {reason}")
 
     def receive(self, command: Array) -> None:
         self.driver.receive(command, self.steps)
 
     def advance(self, steps: int) -> None:
         robot, end = self.robot, self.steps + steps
-        if self.scenario.push and self.mode == "run" and self.run_time >= self._next_push:
-            robot.push((0.0, self._push_side * self.scenario.push, 0.0))
-            self._next_push, self._push_side = self._next_push + _BETWEEN_PUSHES, -self._push_side
+        if self.mode == "run":
+            self._pushes.start_if_due(self.run_time)
+            if self.run_time >= self.scenario.onset:
+                self.driver.set_delay(self.steps_in(self.scenario.delay))
         while self.steps < end:
             command, count = self.driver.command(self.steps, end - self.steps)
+            count = self._pushes.apply(count)
             robot.step(command, count)
             self.steps += count
         self._true = robot.read()
         seconds = steps * robot.timestep
         if robot.unstable:
-            self.fault = (
-                self.fault or "the physics became unstable: are the gains too stiff for the time step?"
-            )
+            self.fault = self.fault or _UNSTABLE
+            self._fail("unstable", _UNSTABLE)
         if self.mode == "run":
             self.run_time += seconds
-            self._meter.watch(self._true, robot.position[2], self.run_time, seconds)
+            self._meter.watch(self._true, self.run_time, seconds)
+            if fall := self._falls.check(seconds):
+                self._fail("fall", fall)
         else:
             self._meter.recent[:] = 0.0
-        if self.fault or self._meter.fell or self.mode == "damp":
-            self._ending += seconds
+        if self._failure or self.mode == "damp":
+            self._lingered += seconds
         for display in self._displays:
             display.show(self.time, self.mode)
 
@@ -149,7 +162,28 @@ class World:
         return Progress(self.mode, self.time, command, self._meter.recent.tolist(), self._latency_ms(50))
 
     def outcome(self) -> SimOutcome:
-        return self._meter.outcome(self.run_time, self.fault, self._latency_ms(len(self.latencies)))
+        if self._failure:
+            ending, cause, seconds = self._failure
+        elif not self.run_time:
+            ending, cause, seconds = "no_start", "the simulation ended first.", 0.0
+        elif self._limp:
+            ending, cause, seconds = "fault", _LIMP, self.run_time
+        else:
+            ending, cause, seconds = "upright", "", self.run_time
+        return SimOutcome(
+            ending == "upright",
+            *self._meter.means(),
+            seconds=round(seconds, 6),
+            max_tilt=self._falls.max_tilt,
+            fault=self.fault,
+            latency_ms=self._latency_ms(len(self.latencies)),
+            ending=ending,
+            cause=cause,
+            assumptions=self.robot.assumptions + [_CLAMPED] * self.robot.clamped_targets,
+        )
+
+    def _fail(self, ending: Ending, cause: str) -> None:
+        self._failure = self._failure or (ending, cause, self.run_time)
 
     @property
     def _script_over(self) -> bool:
@@ -168,3 +202,27 @@ def _check_command(scenario: Scenario, spec: RobotSpec) -> None:
         raise InputError("command: this policy takes none, and would ignore it. Leave it out.")
     if (command or scenario.tour) and needs.command and (len(command) or 3) != needs.command_size:
         raise InputError(f"command: this policy takes {needs.command_size} values, not {len(command) or 3}.")
+
+
+def constant_inputs(scenario: Scenario, spec: RobotSpec) -> dict[str, Array]:
+    sizes, inputs = spec.needs.inputs, {}
+    for given in scenario.inputs:
+        name, _, text = given.partition("=")
+        if name not in sizes:
+            raise InputError(f"input: the policy has no input '{name}'. {suggest(name, sizes)}")
+        if name in inputs:
+            raise InputError(f"input: '{name}' is given twice. Remove one.")
+        try:
+            inputs[name] = np.array(text.replace(",", " ").split(), dtype=float)
+        except ValueError:
+            raise InputError(f"input: '{given}' is not of the form {name}=1,2,3.") from None
+        if len(inputs[name]) != sizes[name] or not np.isfinite(inputs[name]).all():
+            raise InputError(f"input: '{name}' takes {sizes[name]} finite values, not '{text}'.")
+    return inputs
+
+
+def _is_limp(spec: RobotSpec) -> bool:
+    """Such a policy fails even where nothing can fall: on a fixed base, or in a short run."""
+    name, targets = next(iter(spec.targets.items()))
+    joints = spec.bundles[name].contract.joints
+    return all(kind == "position" and not joints[joint].kp for kind, joint in targets)

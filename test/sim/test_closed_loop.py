@@ -70,6 +70,7 @@ def test_the_harness_holds_until_the_first_tick_of_the_policy_and_no_longer():
     with local.local_loop(make_supervisor(DEMO_POLICY), Scenario()) as loop:
         body = loop.world.robot
         body.data.qpos[2] += 0.5
+        body.read()
         held = body.position
         assert run_for(loop, 3, Event("stand"))[-1].mode == "stand"
         assert body.position == pytest.approx(held, abs=1e-4)
