@@ -17,9 +17,10 @@ DOES_NOT_RUN = " does not run: "  # between the files and the problem, in an err
 # Each sensor's terms, for a bundle that cannot be loaded yet.
 _SENSORS = {
     "joint_velocity": ("joint_vel",),
-    "orientation": ("projected_gravity", "euler_angles", "reference_orientation"),
+    "orientation": ("projected_gravity", "euler_angles", "orientation", "reference_orientation"),
     "angular_velocity": ("angular_velocity",),
     "linear_velocity": ("linear_velocity",),
+    "linear_acceleration": ("linear_acceleration",),
 }
 
 
@@ -48,7 +49,7 @@ def check_bundle(folder: Path, model: ConvertedModel, configs: Configs) -> list[
         hints = (FORMATS[config.kind].blind_spot for config in configs.deployment)
         raise WidthError(lead + " ".join([problem, *filter(None, hints)])) from None
     if model.stacked_input:
-        for observer in policy.models[0].observers.values():
+        for observer in policy.models[-1].observers.values():
             _check_stack(observer, model.stacked_input)
     needs = policy.needs
     sensors = [sensor for sensor in _SENSORS if getattr(needs, sensor)]

@@ -11,6 +11,7 @@ from policy_runner.core.errors import InputError, PolicyRunnerError
 from policy_runner.core.files import atomic_folder, check_readable
 from policy_runner.core.statistics_file import is_statistics
 from policy_runner.export import onnx_file
+from policy_runner.export.chain import export_earlier, last_of_chain
 from policy_runner.export.checkpoints.agent_config import is_agent_config
 from policy_runner.export.checkpoints.file_kind import file_kind
 from policy_runner.export.configs.assemble import Assembly, assemble
@@ -59,7 +60,7 @@ def export_bundle(request: ExportRequest) -> ExportReport:
         raise InputError(
             f"--weights: is for SONIC release folders, and {request.source} is none. Leave it out."
         )
-    source = pick_source(request.source)
+    source = pick_source(last_of_chain(request.source, request.configs))
     robot = load_robot(request.robot)
     if statistics := find_statistics(request.statistics, request.configs):
         others = [path for path in request.configs if not is_statistics(path)]
@@ -99,10 +100,12 @@ def _build(job: _Job) -> ExportReport:
     kind = file_kind(job.source)
     if kind == "other":
         raise InputError(f"{job.source}: not a checkpoint, TorchScript or ONNX file. Is it the right file?")
+    earlier = export_earlier(job.request, job.source, job.configs, job.robot, job.folder)
     model, assembly = _from_onnx(job) if kind == "onnx" else _from_torch(job)
+    model = earlier.join(assembly.data, model)
     places = [Path(ours.origin).parent for ours in job.configs.ours]
     copy_clips(assembly.data, [*places, Path(), job.source.parent], job.folder)
-    save_selftests(job.folder, {MODEL_FILE: model.selftest})
+    save_selftests(job.folder, {**earlier.selftests, MODEL_FILE: model.selftest})
     header = [f"Written by policy-export from {job.source.name} ({model.source_kind})."]
     (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
     if job.statistics:
