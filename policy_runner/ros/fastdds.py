@@ -1,7 +1,7 @@
 """Keeps Fast DDS 3 from crashing a robot that is on Cyclone DDS. Imports nothing slow.
 
 From Kilted on, Fast DDS announces each endpoint's type in a form that segfaults Cyclone 0.10, which Unitree's
-SDK uses, and that keeps Cyclone 11 from matching. ROS has no use for it, but only an XML profile turns it off.
+SDK uses, or at best keeps Cyclone from matching. ROS does not need it, but only an XML profile turns it off.
 """
 
 import atexit
@@ -32,7 +32,10 @@ def disable_type_propagation() -> None:
         os.environ[_VARIABLE] = str(PROFILE)
         return
     document = _merge(files)
-    _add_property(document)
+    if not (participants := _lacking_property(document)):
+        return
+    for participant in participants:
+        _add_property(participant)
     with tempfile.NamedTemporaryFile(prefix="policy_runner-fastdds-", suffix=".xml", delete=False) as copy:
         copy.write(ElementTree.tostring(document, encoding="utf-8"))
     atexit.register(Path(copy.name).unlink, missing_ok=True)
@@ -91,16 +94,19 @@ def _read(path: Path) -> Element:
     return document
 
 
-def _add_property(document: Element) -> None:
-    """To each default participant that does not set it: the user's own choice stands."""
+def _lacking_property(document: Element) -> list[Element]:
+    """The default participants, made if there is none, without those where the user's own choice stands."""
     participants = document.findall("profiles/participant[@is_default_profile='true']") or [
         SubElement(document[0], "participant", profile_name="policy_runner_copy", is_default_profile="true")
     ]
-    for element in participants:
-        for tag in ("rtps", "propertiesPolicy", "properties"):
-            child = element.find(tag)
-            element = SubElement(element, tag) if child is None else child
-        if element.find(f"property[name='{_PROPERTY}']") is None:
-            added = SubElement(element, "property")
-            SubElement(added, "name").text = _PROPERTY
-            SubElement(added, "value").text = "disabled"
+    return [each for each in participants if each.find(f".//property[name='{_PROPERTY}']") is None]
+
+
+def _add_property(participant: Element) -> None:
+    parent = participant
+    for tag in ("rtps", "propertiesPolicy", "properties"):
+        child = parent.find(tag)
+        parent = SubElement(parent, tag) if child is None else child
+    added = SubElement(parent, "property")
+    SubElement(added, "name").text = _PROPERTY
+    SubElement(added, "value").text = "disabled"
