@@ -11,7 +11,7 @@ demo: .venv/.demo  ## Walk the bundled robot. Options go in ARGS, as in ARGS="--
 
 setup: .venv/.dev  ## Build .venv, with everything that the tests need.
 
-test: lint .venv/.messages .venv-gpu
+test: lint .venv/.messages .venv/.cyclone .venv-gpu
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
@@ -46,9 +46,12 @@ soak: setup
 	$(PIP) -r requirements-dev.txt -e ".[$(ROS)cpu,sim,bags,dataset]"
 	touch $@ .venv/.demo
 
-# Where one of these two cannot be had, its tests skip.
+# Where one of these cannot be had, its tests skip.
 .venv/.messages: test/support/message_packages.py .venv/.dev
 	-cd test && ../$(BIN)/python -m support.message_packages && touch ../$@
+
+.venv/.cyclone: test/support/cyclone.py .venv/.dev
+	-cd test && ../$(BIN)/python -m support.cyclone && touch ../$@
 
 # Apart from .venv, where it would overwrite the CPU build.
 .venv-gpu: | .venv/.pip

@@ -15,9 +15,14 @@ PARAMETERS = {
     "policies": "More bundles to switch to, as [a, b].",
     "dry_run": "Compute everything, but send the robot nothing.",
     "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
+    "command_rate": "Repeat the last command between ticks at this rate, Hz. Unitree's examples use 500.",
+    "state_rate": "Also publish joint_states and imu at this rate, Hz, for RViz, TF and bags.",
     "record": "A folder that gets a recording of the whole run.",
 }
-OTHERS = {"params_file": "A parameter file, such as a copy of config/unitree.yaml. Arguments win over it."}
+OTHERS = {
+    "max_command": "[vx, vy, wz] at the remote's full stick, m/s and rad/s. Default: the trained range.",
+    "params_file": "A parameter file, such as a copy of config/unitree.yaml. Arguments win over it.",
+}
 
 
 def cyclone_environment(interface):
@@ -40,6 +45,7 @@ def start(context):
     if (domain := os.environ.get("ROS_DOMAIN_ID", "")) not in ("", "0"):
         notes.append(f"ROS_DOMAIN_ID is {domain}, but a real robot is on domain 0")
     parameters = {**given(context, ["policy", *PARAMETERS]), "output": "unitree"}
+    parameters |= {f"remote.{name}": value for name, value in given(context, ["max_command"]).items()}
     return [
         *(LogInfo(msg=note) for note in notes),
         node(context, "policy_node", parameters, arguments["params_file"], additional_env=environment),

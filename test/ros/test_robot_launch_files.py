@@ -40,6 +40,20 @@ def test_unitree_selects_cyclone_on_the_given_interface():
     assert parameters == ({"policy": "walk", "robot": "g1", "output": "unitree"},)
 
 
+def test_unitree_passes_on_the_sticks_range_and_the_rates():
+    context, node = describe(
+        "unitree.launch.py",
+        policy="walk",
+        interface="lo",
+        max_command="[1, 0.3, 0.5]",
+        command_rate="500",
+        state_rate="25",
+    )
+    (parameters,) = utilities.evaluate_parameters(context, node._Node__parameters)
+    assert list(parameters["remote.max_command"]) == [1.0, 0.3, 0.5]
+    assert (parameters["command_rate"], parameters["state_rate"]) == (500, 25)
+
+
 def test_unitree_refuses_an_interface_that_is_not_there():
     with pytest.raises(InputError, match="this machine has no 'no-such-0'"):
         describe("unitree.launch.py", policy="walk", interface="no-such-0")
