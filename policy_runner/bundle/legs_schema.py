@@ -12,13 +12,11 @@ ZERO = (0.0, 0.0, 0.0)
 
 
 class Hinge(Record, frozen=True):
-    """A joint between the base and a foot or the IMU, as in URDF. It gives its name to the link that it moves."""
+    """A joint between the base and a foot or the IMU, which moves the link that goes by its name."""
 
-    axis: Annotated[Triple, doc("What it turns about, in its own link.")]
+    axis: Annotated[Triple, doc("The direction that it turns about.")]
     parent: Annotated[str | None, doc("The joint before it. Default: none, it is on the base.")] = None
-    xyz: Annotated[Triple, doc("Its link's origin in the parent's link, at position 0, m.")] = ZERO
-    rpy: Annotated[Triple, doc("Its link's roll, pitch and yaw there.")] = ZERO
-    anchor: Annotated[Triple, doc("A point on the axis, in its own link, m.")] = ZERO
+    xyz: Annotated[Triple, doc("Where it is, from its parent or the base's origin, m.")] = ZERO
 
     def __post_init__(self) -> None:
         if not 1e-6 < math.hypot(*self.axis) < math.inf:
@@ -29,7 +27,7 @@ class ImuPlace(Record, frozen=True):
     """Where the accelerometer is."""
 
     joint: Annotated[str | None, doc("The joint whose link carries it. Default: none, the base does.")] = None
-    xyz: Annotated[Triple, doc("Its position in that link, m.")] = ZERO
+    xyz: Annotated[Triple, doc("Where it is, from that joint or the base's origin, m.")] = ZERO
     axes: Annotated[
         Literal["link", "base"],
         doc("Whose axes its readings and the estimate have. `base`: they arrive turned through the waist."),
@@ -37,18 +35,26 @@ class ImuPlace(Record, frozen=True):
 
 
 class Legs(Record, frozen=True):
-    """The robot's build, for `base_velocity:=estimate`. The export takes it from an MJCF or URDF."""
+    """The robot's build, for `base_velocity:=estimate`. The export takes it from an MJCF or URDF.
+
+    Every vector has the base's axes, and is taken with all joints at zero.
+    """
 
     mass: Annotated[Positive, doc("Of the whole robot, kg.")]
     joints: Annotated[dict[str, Hinge], doc("By name, each after its parent.", min_length=1, max_length=256)]
     feet: Annotated[
         Feet,
-        doc("By each leg's last joint: its sole, as balls [x, y, z, radius] in that link, m.", min_length=1),
+        doc(
+            "By each leg's last joint: its sole, as balls [x, y, z, radius] from that joint, m.", min_length=1
+        ),
     ]
     imu: Annotated[ImuPlace, doc("Default: at the base's origin.")] = ImuPlace()
     velocity_at: Annotated[
         Triple | None,
-        doc("The point whose velocity the policy gets, in the link of `imu.axes`. Default: the IMU, or 0."),
+        doc(
+            "The point whose velocity the policy gets, measured like `imu.xyz`. Default: the IMU. "
+            "For an IMU beyond a waist with the base's axes, it is from the base's origin, and is that by default."
+        ),
     ] = None
 
     def __post_init__(self) -> None:

@@ -23,6 +23,7 @@ _COMMENTS = {
     "A history is term by term, oldest first, unless it says so.",
     "actions": "target = offset + scale * action. A position's offset is the default pose, unless it is given.",
     "command": "The operator's command is clamped to `limits`.",
+    "legs": "Only for base_velocity:=estimate. In m and kg, in the base's axes with all joints at zero.",
 }
 # The keys of a record come in the schema's order, by the key that holds the records.
 _KEY_ORDERS = {

@@ -94,7 +94,7 @@ class RobotSpec:
         raise next(iter(self.bundles.values())).error(
             "legs",
             "it is missing, and the base velocity cannot be estimated without the legs' geometry. "
-            "Export again with --robot MJCF_OR_URDF --set legs={}",
+            "Export again with --robot MJCF_OR_URDF --set legs=true",
         )
 
     def make_estimator(self) -> VelocityEstimator | None:

@@ -6,6 +6,9 @@ Quaternions are (x, y, z, w), as in ROS, and turn body vectors into the world. A
 import math
 from collections.abc import Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 
@@ -42,6 +45,18 @@ def multiply(a: Quaternion, b: Quaternion) -> Quaternion:
 def rotate(q: Quaternion, v: Iterable[float]) -> Vector:
     x, y, z = v
     return multiply(multiply(q, (x, y, z, 0.0)), conjugate(q))[:3]
+
+
+def matrix(q: Quaternion) -> NDArray[np.float64]:
+    """[3, 3], to turn many vectors at once."""
+    x, y, z, w = q
+    return np.array(
+        [
+            [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)],
+            [2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)],
+            [2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)],
+        ]
+    )
 
 
 def projected_gravity(q: Quaternion) -> Vector:

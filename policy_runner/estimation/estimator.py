@@ -9,10 +9,10 @@ import numpy as np
 from policy_runner.bundle.legs_schema import ZERO, Legs
 from policy_runner.bundle.schema import Joint
 from policy_runner.core import rotations
-from policy_runner.core.rotations import Quaternion, Vector
+from policy_runner.core.rotations import Quaternion, Vector, matrix
 from policy_runner.core.state import Array, Frame, Snapshot
 from policy_runner.core.values import LIMIT, SQUARED_LIMIT
-from policy_runner.estimation.kinematics import FootKinematics, ImuKinematics, matrix
+from policy_runner.estimation.kinematics import FootKinematics, ImuKinematics
 
 GRAVITY = 9.81
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policy_runner.bundle.legs_schema import Hinge, Legs
-from policy_runner.core import rotations
+from policy_runner.bundle.legs_schema import Legs
 from policy_runner.core.state import Array
 
 _SOLE_DEPTH = 0.005  # m: a sole point this much above the lowest one counts 1/e as much
@@ -45,14 +44,14 @@ class Chains:
         # A link's pose in its parent is constant + cos(q) cosine + sin(q) sine.
         self._constant, self._cosine, self._sine = parts = np.zeros((3, len(ends), depth, 4, 4))
         self._constant[...] = np.eye(4)
-        self._axes = np.zeros((len(ends), depth, 4, 2))  # each joint's direction and a point on it
+        self._axes = np.zeros((len(ends), depth, 3, 1))
         for row, chain in enumerate(chains):
             for column, name in enumerate(chain, depth - len(chain)):
                 hinge, place = legs.joints[name], (row, column)
                 self.indices[place], self.real[place], self.own[place] = names.index(name), 1, uses[name] == 1
                 axis = np.array(hinge.axis) / np.linalg.norm(hinge.axis)
-                parts[:, row, column] = _pose_parts(hinge, axis)
-                self._axes[place] = np.transpose([[*axis, 0.0], [*hinge.anchor, 1.0]])
+                parts[:, row, column] = _pose_parts(hinge.xyz, axis)
+                self._axes[place] = axis[:, None]
 
     def place(self, position: Array) -> tuple[Array, Array, Array]:
         """Each last link's pose [C, 3, 4], and each joint's axis and a point on it, both [C, D, 3]."""
@@ -60,8 +59,7 @@ class Chains:
         poses = self._constant + np.cos(angle) * self._cosine + np.sin(angle) * self._sine
         for column in range(1, poses.shape[1]):
             poses[:, column] = poses[:, column - 1] @ poses[:, column]
-        axes = poses @ self._axes
-        return poses[:, -1, :3], axes[..., :3, 0], axes[..., :3, 1]
+        return poses[:, -1, :3], (poses[..., :3, :3] @ self._axes)[..., 0], poses[..., :3, 3]
 
 
 class FootKinematics:
@@ -78,8 +76,9 @@ class FootKinematics:
             self._points[foot, :3], self._radii[foot] = balls[:, :3].T, balls[:, 3]
             self._real[foot, : len(sole)] = 1.0
             self._half_lengths[foot] = np.linalg.norm(balls[:, None, :3] - balls[:, :3], axis=2).max() / 2
-        heights = (self._chains.place(default_pose)[0] @ self._points)[:, 2] - self._radii
-        self._slack = (_LEVER * max(-heights.min(), 0.05)) ** 2 * np.eye(self._chains.indices.shape[1])
+        poses, _, anchors = self._chains.place(default_pose)
+        height = max(anchors[..., 2].max(), 0.0) - ((poses @ self._points)[:, 2] - self._radii).min()
+        self._slack = (_LEVER * max(height, 0.05)) ** 2 * np.eye(self._chains.indices.shape[1])
 
     def read(self, position: Array, velocity: Array, torque: Array, up: Array) -> FootReadings:
         """`up` [3] is the world's z axis."""
@@ -118,23 +117,9 @@ def _cross(a: Array, b: Array) -> Array:
     return a.take(_NEXT, -1) * b.take(_PREVIOUS, -1) - a.take(_PREVIOUS, -1) * b.take(_NEXT, -1)
 
 
-def _pose_parts(hinge: Hinge, axis: Array) -> Array:
-    """[3, 4, 4]: the constant, cosine and sine parts of Rodrigues' formula, about the anchor."""
-    origin, shift, parts = np.eye(4), np.eye(4), np.zeros((3, 4, 4))
-    origin[:3, :3], origin[:3, 3] = matrix(rotations.from_euler(*hinge.rpy)), hinge.xyz
-    shift[:3, 3] = hinge.anchor
-    along = np.outer(axis, axis)
-    parts[:, :3, :3], parts[0, 3, 3] = (along, np.eye(3) - along, np.cross(np.eye(3), axis)), 1.0
-    return origin @ shift @ parts @ np.linalg.inv(shift)
-
-
-def matrix(quaternion: rotations.Quaternion) -> Array:
-    """[3, 3], of a unit quaternion."""
-    x, y, z, w = quaternion
-    return np.array(
-        [
-            [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)],
-            [2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)],
-            [2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)],
-        ]
-    )
+def _pose_parts(xyz: Sequence[float], axis: Array) -> Array:
+    """[3, 4, 4]: the constant, cosine and sine parts of Rodrigues' formula."""
+    parts, along = np.zeros((3, 4, 4)), np.outer(axis, axis)
+    parts[:, :3, :3] = along, np.eye(3) - along, np.cross(np.eye(3), axis)
+    parts[0, :, 3] = *xyz, 1.0
+    return parts

@@ -27,6 +27,7 @@ from policy_runner.export.configs.draft import (
 from policy_runner.export.configs.formats import FORMATS
 from policy_runner.export.configs.isaac_patterns import prefer_spellings
 from policy_runner.export.configs.joint_order import check_same_order, settle_order
+from policy_runner.export.configs.legs import add_legs, take_stated_legs
 from policy_runner.export.configs.robot import RobotDescription, load_robot
 from policy_runner.export.configs.robot_facts import add_robot_facts
 from policy_runner.export.configs.tidy import drop_whole_joint_lists, records, tidy
@@ -100,9 +101,11 @@ def assemble(
         for action in records(data.get("actions")):
             action.setdefault("scale", 1.0)
     overriders = [ours.origin for ours in configs.ours] + ["--set"] * bool(options.settings)
+    stated_legs = take_stated_legs(data, ", ".join(overriders))
     check_draft(data, network, ", ".join(overriders or [draft.origin for draft in drafts]))
     agent.add_clips(data, configs.agents, result.facts, keep_stated=True)  # for what the user has written
     add_robot_facts(data, robot, result.facts, result.notes)
+    add_legs(data, robot, stated_legs, result.facts, result.notes)
     drop_whole_joint_lists(data)
     result.todo += [*data.pop("todo", ()), *open_values(data)]
     result.data = map_leaves(data, lambda _, value: PLACEHOLDER if isinstance(value, Unknown) else value)

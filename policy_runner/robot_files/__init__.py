@@ -1,0 +1,1 @@
+"""MJCF and URDF files, read as plain XML."""
