@@ -34,6 +34,7 @@ class Clip:
     links: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # by joint: position, quaternion
     smpl: Array | None = None  # [T, 72]
     order_is_known: bool = True
+    doubts: list[str] = field(default_factory=list)  # why its columns may not be what they are taken for
 
 
 class ClipLayout:

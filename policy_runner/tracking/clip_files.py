@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,20 @@ from policy_runner.core.npz import read_npz
 from policy_runner.core.presets import load_preset, preset_names
 from policy_runner.core.state import Array
 from policy_runner.tracking.clip import SMPL_SIZE, Clip
-from policy_runner.tracking.csv_table import MAX_BYTES, read_numbers
+from policy_runner.tracking.csv_header import (
+    Columns,
+    Spellings,
+    base_position,
+    base_rotation,
+    bodies,
+    match_header,
+)
+from policy_runner.tracking.csv_table import MAX_BYTES, Table, read_table
 from policy_runner.tracking.quaternions import FROM_WXYZ
 
 SONIC_RATE = 50.0  # no file states it
 SONIC_FILE = "joint_pos.csv"
+_NAME_THEM = "Correct the header, or list the columns as the clip's `joints`."
 
 
 def read_sonic_folder(folder: Path, entry: ClipFile, contract: Contract) -> Clip:
@@ -29,13 +39,12 @@ def read_sonic_folder(folder: Path, entry: ClipFile, contract: Contract) -> Clip
     widths = {"joint_pos": len(joints), "joint_vel": len(joints), "body_quat": None}
     optional = {"body_pos": None, "smpl_joint": SMPL_SIZE}
     widths |= {name: width for name, width in optional.items() if (folder / f"{name}.csv").exists()}
-    numbers = range(len(joints) + 1)
-    namings = [
-        joints,
-        *([f"{stem}_{i}" for i in numbers] for stem in ("joint", "joint_vel")),
-        *([f"body_{i}_{axis}" for i in numbers for axis in axes] for axes in ("wxyz", "xyz")),
-    ]
-    tables = {name: read_numbers(folder / f"{name}.csv", width, namings) for name, width in widths.items()}
+    files = {name: read_table(folder / f"{name}.csv", width) for name, width in widths.items()}
+    columns = {
+        name: match_header(file, _spellings(joints, contract)) if name.startswith("joint") else _points(file)
+        for name, file in files.items()
+    }
+    tables = {name: file.rows[:, columns[name].order] for name, file in files.items()}
     frames = len(tables["joint_pos"])
     for name, table in tables.items():
         if len(table) != frames:
@@ -59,7 +68,33 @@ def read_sonic_folder(folder: Path, entry: ClipFile, contract: Contract) -> Clip
         smpl=tables.get("smpl_joint"),
     )
     _add_bodies(clip, tables.get("body_pos"), tables["body_quat"], _body_indices(folder / "metadata.txt"))
+    for name, found in columns.items():
+        if found.doubt and not name.startswith("joint"):
+            clip.doubts.append(f"{found.doubt} Correct the header.")
+        elif found.doubt and not entry.joints:
+            clip.doubts.append(f"{found.doubt} {_NAME_THEM}")
+    for one, other in (("joint_pos", "joint_vel"), ("joint_vel", "joint_pos")):
+        if columns[one].is_named and columns[one].is_moved and not files[other].text:
+            clip.doubts.append(
+                f"{files[other].path}: it has no header, and {one}.csv names its joints in another order than "
+                "the usual one. Give both a header."
+            )
     return clip
+
+
+def _spellings(joints: Sequence[str], contract: Contract) -> list[Spellings]:
+    preset = load_preset(contract.robot) if contract.robot in preset_names() else None
+    return [[name, *(preset.spellings(name) if preset else ())] for name in joints]
+
+
+def _points(file: Table) -> Columns:
+    """A file of bodies or SMPL points. Their own names are not known here, so only the axes can be checked."""
+    axes, width = "wxyz" if file.path.stem == "body_quat" else "xyz", file.rows.shape[1]
+    found = match_header(file, bodies(width, axes))
+    endings = ["".join(cell[-1:] for cell in header).lower() for header in file.headers()]
+    if axes * (width // len(axes)) in endings or file.path.stem == "smpl_joint":
+        return replace(found, doubt="")
+    return found
 
 
 def _body_indices(path: Path) -> list[int] | None:
@@ -140,13 +175,25 @@ def read_poses(path: Path, entry: ClipFile, contract: Contract) -> Clip:
         raise InputError(
             f"{path}: the file has no frame rate. List the clip as {{file: {path.name}, rate: HZ}}."
         )
-    joints = entry.joints
-    if joints is None:
-        if contract.robot not in preset_names():
-            raise InputError(f"{path}: nothing says which joint each column is. Give the clip's `joints`.")
-        preset = load_preset(contract.robot)
-        joints = sorted(contract.joints, key=lambda name: preset.joint(name).slot)
-    rows = read_numbers(path, 7 + len(joints))
+    joints = entry.joints or list(contract.joints)
+    has_motor_order = contract.robot in preset_names()
+    if not entry.joints and has_motor_order:
+        joints.sort(key=lambda name: load_preset(str(contract.robot)).joint(name).slot)
+    table = read_table(path, 7 + len(joints))
+    columns = match_header(table, [*base_position(), *base_rotation("xyzw"), *_spellings(joints, contract)])
+    if not (entry.joints or has_motor_order or columns.is_named):
+        raise InputError(
+            f"{columns.doubt or f'{path}: nothing says which joint each column is.'} Give the clip's `joints`."
+        )
+    if entry.joints and columns.is_named:
+        for stated, (_, named) in zip(
+            joints, sorted(zip(columns.order[7:], joints, strict=True)), strict=True
+        ):
+            if stated != named:
+                raise InputError(
+                    f"{path}: its header has {named} where the clip's `joints` has {stated}. Remove the wrong one."
+                )
+    rows = table.rows[:, columns.order]
     return Clip(
         str(path),
         entry.rate,
@@ -155,5 +202,6 @@ def read_poses(path: Path, entry: ClipFile, contract: Contract) -> Clip:
         None,
         rows[:, 3:7],
         rows[:, :3],
-        order_is_known=bool(entry.joints),
+        order_is_known=bool(entry.joints) or columns.is_named,
+        doubts=[f"{columns.doubt} {_NAME_THEM}"] if columns.doubt and not entry.joints else [],
     )

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,28 +13,46 @@ from policy_runner.core.files import read_text
 from policy_runner.core.state import Array
 
 MAX_BYTES = 256 << 20
+MAX_TEXT_LINES = 1000
 _SEPARATORS = ";\t, "  # best first: beside a semicolon or a tab, a comma is the decimal mark
 
 
-def read_numbers(path: Path, width: int | None = None, namings: Sequence[Sequence[str]] = ()) -> Array:
-    """[rows, columns]. A first line without any number is a header. Errors count rows as an editor does.
+@dataclass(frozen=True)
+class Table:
+    """A CSV file's numbers, [rows, columns], and the lines of text above them, without a leading `#`."""
 
-    Where the header holds the first names of one of `namings` in another order, the columns are put into theirs.
-    """
+    path: Path
+    rows: Array
+    text: list[str]
+
+    def headers(self) -> list[list[str]]:
+        """The cells of each line of text. `np.savetxt` writes a header as given, with whatever separator."""
+        return [
+            [cell.strip() for cell in _cells(line, _separator(line), str(self.path))] for line in self.text
+        ]
+
+
+def read_table(path: Path, width: int | None = None) -> Table:
+    """Errors count rows as an editor does."""
     lines = [
         (number, line)
         for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1)
-        if line.strip(" \t,;") and not line.startswith(("# ", "sep="))
+        if line.strip(" \t,;") and not line.startswith("sep=")
     ]
-    separator = _separator(lines[-1][1] if lines else "")
-    rows, header = [], []
-    for index, (number, line) in enumerate(lines):
-        cells = _cells(line, separator, f"{path}: row {number}")
-        if not cells:  # a blank row of quoted cells
-            continue
+    separator = _separator(next((line for _, line in reversed(lines) if not line.startswith("# ")), ""))
+    rows: list[list[float | None]] = []
+    text = []
+    for number, line in lines:
+        cells = [] if line.startswith("# ") else _cells(line, separator, f"{path}: row {number}")
         values = [_number(cell) for cell in cells]
-        if index == 0 and all(value is None for value in values):
-            header = [cell.strip() for cell in cells]
+        if not rows and (all(value is None for value in values) or _counts_columns(cells)):
+            text.append(line.lstrip("# "))
+            if len(text) > MAX_TEXT_LINES:
+                raise InputError(
+                    f"{path}: no numbers in its first {MAX_TEXT_LINES} rows. Is it the right file?"
+                )
+            continue
+        if not cells:  # a comment, or a blank row of quoted cells
             continue
         width = width or len(cells)
         if len(cells) != width:
@@ -50,10 +68,12 @@ def read_numbers(path: Path, width: int | None = None, namings: Sequence[Sequenc
         rows.append(values)
     if not rows:
         raise InputError(f"{path}: it has no rows of numbers. Write one for each frame.")
-    for naming in namings:
-        if len(header) == width and sorted(header) == sorted(naming[:width]):
-            return np.array(rows, float)[:, [header.index(name) for name in naming[:width]]]
-    return np.array(rows, float)
+    return Table(path, np.array(rows, float), text)
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """The header that pandas writes for unnamed columns."""
+    return len(cells) > 3 and cells == [str(column) for column in range(len(cells))]
 
 
 def _separator(row: str) -> str:

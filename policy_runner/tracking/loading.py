@@ -1,10 +1,11 @@
 """A bundle's clips, read and made ready to play."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
-from policy_runner.bundle.folder import Bundle
+from policy_runner.bundle.folder import CONTRACT_FILE, Bundle
 from policy_runner.bundle.reference_schema import ClipFile
 from policy_runner.bundle.schema import Contract
 from policy_runner.core.errors import InputError
@@ -17,6 +18,8 @@ from policy_runner.tracking import clip_files
 from policy_runner.tracking.clip import MAX_FRAMES, Clip, ClipLayout
 from policy_runner.tracking.player import ClipPlayer
 
+log = logging.getLogger(__name__)
+
 CLIP_FOLDER = "clips"
 MAX_CLIPS = 1000
 TIME_INPUT = "time_step"
@@ -25,16 +28,25 @@ _STILL_FRAMES = 1000  # this many exact copies of the last frame are past the en
 
 
 def load_player(bundle: Bundle) -> ReferencePlayer:
-    layout, clips = ClipLayout(bundle), {}
+    # A stored bundle keeps opening. Its doubts are refusals at export, and in a release folder.
+    layout = ClipLayout(bundle)
+    return ClipPlayer(layout, load_clips(bundle, layout, strict=not (bundle.folder / CONTRACT_FILE).exists()))
+
+
+def load_clips(bundle: Bundle, layout: ClipLayout, strict: bool) -> dict[str, Array]:
+    clips = {}
     for name, entry in layout.spec.clips.items():
         clip = ClipFile(entry) if isinstance(entry, str) else entry
         if Path(clip.file).is_absolute() or ".." in Path(clip.file).parts:
             raise bundle.error(f"reference.clips.{name}", f"'{clip.file}' is outside the bundle. Copy it in.")
-        clips[name] = load_clip(bundle.folder / clip.file, clip, bundle.contract, layout)
-    return ClipPlayer(layout, clips)
+        clips[name] = load_clip(bundle.folder / clip.file, clip, bundle.contract, layout, strict)
+    return clips
 
 
-def load_clip(path: Path, clip: ClipFile, contract: Contract, layout: ClipLayout) -> Array:
+def load_clip(
+    path: Path, clip: ClipFile, contract: Contract, layout: ClipLayout, strict: bool = True
+) -> Array:
+    """Without `strict`, a header that cannot be read but shows no other order is only a warning."""
     readers = {".npz": clip_files.read_archive, ".csv": clip_files.read_poses, ".onnx": read_model_clip}
     read = clip_files.read_sonic_folder if path.is_dir() else readers.get(path.suffix.lower())
     if read is None:
@@ -42,7 +54,12 @@ def load_clip(path: Path, clip: ClipFile, contract: Contract, layout: ClipLayout
         raise InputError(
             f"{path}: {cause}. Give a SONIC clip folder, or a file ending in {', '.join(readers)}."
         )
-    return layout.table(read(path, clip, contract))
+    motion = read(path, clip, contract)
+    for doubt in motion.doubts:
+        if strict:
+            raise InputError(doubt)
+        log.warning("%s Until then, its columns are taken to be in the usual order.", doubt)
+    return layout.table(motion)
 
 
 def find_clips(path: Path) -> dict[str, Path]:

@@ -26,7 +26,7 @@ from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event
 from policy_runner.policy.loading import load_policy
-from policy_runner.tracking.csv_table import read_numbers
+from policy_runner.tracking.csv_table import read_table
 from policy_runner.tracking.loading import find_clips, load_clip
 
 CLIP = clip_arrays(6)
@@ -64,7 +64,7 @@ def archive(path, **changes):
 )
 def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "table.csv").write_bytes(text.encode())
-    assert read_numbers(tmp_path / "table.csv").tolist() == [[1.5, -0.001], [2, 3]]
+    assert read_table(tmp_path / "table.csv").rows.tolist() == [[1.5, -0.001], [2, 3]]
 
 
 @pytest.mark.parametrize(
