@@ -3,6 +3,9 @@
 controller_manager:
   ros__parameters:
     update_rate: 500
+    # True by default from Kilted on. It clamps targets to the URDF's limits and deactivates a controller once a
+    # joint is 0.0087 rad past one, and healthy policies go past them.
+    enforce_command_limits: false
     joint_state_broadcaster:
       type: joint_state_broadcaster/JointStateBroadcaster
     imu_broadcaster:

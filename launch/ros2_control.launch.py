@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from launch import LaunchDescription
+from launch import LaunchDescription, logging
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
-from policy_runner.interfaces.controllers_file import read_controllers
+from policy_runner.interfaces.controllers_file import controller_warnings, read_controllers
 from policy_runner.ros.launching import declare_arguments, given, node
 
 REQUIRED = {
@@ -30,7 +30,10 @@ def start(context):
     controllers = {
         array: name for array in ("position", *ARRAYS) if (name := arguments[f"{array}_controller"])
     }
-    parameters, remappings = read_controllers(Path(arguments["controllers_file"]).expanduser(), controllers)
+    file = Path(arguments["controllers_file"]).expanduser()
+    parameters, remappings = read_controllers(file, controllers)
+    for warning in controller_warnings(file, controllers["position"]):
+        logging.get_logger("policy_runner").warning(warning)
     parameters |= given(context, ["policy", *PARAMETERS])
     remappings += [(topic, arguments[topic]) for topic in TOPICS if arguments[topic]]
     return [node(context, "policy_node", parameters, arguments["params_file"], remappings=remappings)]

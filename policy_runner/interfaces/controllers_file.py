@@ -3,6 +3,7 @@
 A launch file calls this, so it may import only what package.xml declares.
 """
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,28 @@ def read_controllers(
     return parameters, remappings
 
 
+def controller_warnings(path: Path, position_controller: str) -> list[str]:
+    """Settings under which the hardware would not get the policy's targets as they are."""
+    nodes, warnings = _read_nodes(path), []
+    manager = {**nodes.get("**", {}), **nodes.get("controller_manager", {})}
+    enforced = manager.get("enforce_command_limits")
+    if enforced or (enforced is None and os.environ.get("ROS_DISTRO") not in ("humble", "iron", "jazzy")):
+        state = "true" if enforced else "true by default from Kilted on"
+        warnings.append(
+            f"{path}: controller_manager.enforce_command_limits is {state}. "
+            "The manager then clamps targets to the URDF's limits, and deactivates a controller once a joint is "
+            "0.0087 rad past one. Healthy policies go past them. Set it to false."
+        )
+    constraints = nodes.get(position_controller, {}).get("constraints")
+    limits = constraints.values() if isinstance(constraints, dict) else ()
+    if any(isinstance(each, dict) and each.get("trajectory") for each in limits):
+        warnings.append(
+            f"{path}: {position_controller}.constraints: with a `trajectory` tolerance the controller drops each "
+            "target that is further than that from its joint, as a policy's targets are. Remove the tolerances."
+        )
+    return warnings
+
+
 def _interface(nodes: dict[str, dict[str, Any]], name: str) -> str:
     """What a controller takes its numbers for."""
     if "command_interfaces" in nodes[name]:  # a trajectory controller takes positions, whatever it commands
@@ -67,13 +90,14 @@ def _nodes(tree: Any, name: str = "") -> dict[str, dict[str, Any]]:
     """Each node's parameters by its bare name, under whatever namespaces or wildcards."""
     if not isinstance(tree, dict):
         return {}
-    if isinstance(parameters := tree.get("ros__parameters"), dict):
-        return {name.rpartition("/")[2]: parameters}
-    nodes: dict[str, dict[str, Any]] = {}
+    own = tree.get("ros__parameters")
+    nodes = {name.rpartition("/")[2]: dict(own)} if isinstance(own, dict) else {}
     for key, child in tree.items():
         for node, parameters in _nodes(child, str(key)).items():
-            if nodes.setdefault(node, parameters).get("joints") != parameters.get("joints"):
+            known = nodes.setdefault(node, {})
+            if "joints" in known and parameters.get("joints", known["joints"]) != known["joints"]:
                 raise InputError(
                     f"controllers_file: two controllers are named {node}. Give each robot a file."
                 )
+            known.update(parameters)
     return nodes

@@ -36,7 +36,10 @@ class ForwardCommandDecoder(CommandDecoder):
 
 
 class ForwardCommandInterface(ControllerInterface):
-    """One array for each controller, every tick: a controller forgets what came while it was inactive."""
+    """One array for each controller, every tick: a controller forgets what came while it was inactive.
+
+    No kp above `kp_limit` [J] is sent. The node's `StiffnessDelay` sets it.
+    """
 
     Decoder = ForwardCommandDecoder
     command_role = "commands"
@@ -49,10 +52,12 @@ class ForwardCommandInterface(ControllerInterface):
             Channel(f"{ROWS[row]}_commands" if row else self.command_role, messages.FLOAT64_ARRAY)
             for row in self._rows
         ]
+        self.kp_limit: Array = np.full(len(self._order), np.inf)
         self._prefix = messages.encode_array(np.zeros(len(self._order)))[: -8 * len(self._order)]
 
     def encode(self, command: JointCommand, stamp: int, damping: bool) -> Sequence[tuple[int, bytes]]:
         values = command.rows[:, self._order].astype("<f8")
+        values[JointCommand.KP] = np.minimum(command.kp, self.kp_limit)[self._order]
         encoded = [(index, self._prefix + values[row].tobytes()) for index, row in enumerate(self._rows)]
-        # The arrays arrive one by one. Stiffness must not rise on an old target, nor linger in a stop.
+        # The arrays arrive one by one. Stiffness must not linger in a stop.
         return encoded[::-1] if damping else encoded

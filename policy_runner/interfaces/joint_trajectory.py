@@ -27,7 +27,11 @@ class JointTrajectoryDecoder(CommandDecoder):
 
 
 class JointTrajectoryInterface(ControllerInterface):
-    """One point, one period ahead. Its stamp is zero, "now": the controller rejects one that lies in its past."""
+    """One point that is due at once, which the controller passes to the hardware as it is.
+
+    Towards a later point it would interpolate from the measured position, anew for each message, and so lose
+    about half of the stiffness. The stamp is zero, "now": the controller rejects one that lies in its past.
+    """
 
     Decoder = JointTrajectoryDecoder
     command_role = "joint_trajectory"
@@ -41,7 +45,7 @@ class JointTrajectoryInterface(ControllerInterface):
         for name in names:
             writer.string(name)
         end = len(writer.numbers("I", 1).array("d", np.zeros(len(names))).data)
-        data = writer.numbers("I", [0, 0, 0]).stamp(round(robot.period * 1e9)).done()
+        data = writer.numbers("I", [0, 0, 0]).stamp(0).done()
         self._before, self._after = data[: end - 8 * len(names)], data[end:]
 
     def encode(self, command: JointCommand, stamp: int, damping: bool) -> Sequence[tuple[int, bytes]]:

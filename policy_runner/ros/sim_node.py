@@ -26,6 +26,7 @@ from policy_runner.ros.executors import make_executor
 from policy_runner.ros.parameters import declare
 from policy_runner.ros.settings import SimNodeSettings
 from policy_runner.ros.stop_flag import StopFlag
+from policy_runner.sim.drivers.controllers import ControllerDriver
 from policy_runner.sim.drivers.table import DriverSettings, build_driver
 from policy_runner.sim.graphics import choose_offscreen_backend
 from policy_runner.sim.pacing import Pacer
@@ -59,6 +60,8 @@ class SimNode:
         self._driver = build_driver(settings.interface, robot, declare(ros, DriverSettings))
         self._stack = ExitStack()
         self._world = World(scenario, robot, self._stack)
+        if isinstance(self._driver, ControllerDriver):
+            self._driver.attach(self._world)
         self._period_steps = self._world.steps_in(robot.period)
         self._command_kind = robot.needs.command
 

@@ -6,7 +6,7 @@ from support.unitree import connect
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import JointCommand
-from policy_runner.interfaces.controllers_file import read_controllers
+from policy_runner.interfaces.controllers_file import controller_warnings, read_controllers
 from policy_runner.sim.scenario import DEMO_POLICY
 
 ORDER = ["ankle", "hip", "knee"]
@@ -41,16 +41,13 @@ def test_each_array_is_in_the_controllers_order_and_a_stop_sends_gains_first(ros
 
 
 @pytest.mark.parametrize(("names", "positions"), [([], [0, 1, 2]), (ORDER, [2, 0, 1])])
-def test_a_trajectory_is_one_unstamped_point_a_period_ahead(ros, walker, names, positions):
-    from builtin_interfaces.msg import Duration
+def test_a_trajectory_is_one_unstamped_point_that_is_due_at_once(ros, walker, names, positions):
     from rclpy.serialization import deserialize_message
     from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
     output = connect(walker, output="joint_trajectory", output_joints=names, position_only=True)[1]
     ((_, data),) = output.encode(COMMAND, 5 * 10**9, False)
-    point = JointTrajectoryPoint(
-        positions=[*map(float, positions)], time_from_start=Duration(nanosec=20_000_000)
-    )
+    point = JointTrajectoryPoint(positions=[*map(float, positions)])
     assert deserialize_message(data, JointTrajectory) == JointTrajectory(
         joint_names=names or JOINTS, points=[point]
     )
@@ -109,6 +106,40 @@ def test_the_example_controllers_fit_the_demo_policy():
     assert remappings == [
         (topic, f"{name}/commands") for topic, name in zip(topics, CONTROLLERS.values(), strict=True)
     ]
+
+
+@pytest.mark.parametrize(
+    ("distro", "text", "expected"),
+    [
+        ("kilted", EXAMPLE.read_text(), None),
+        ("kilted", "a: 1", "true by default"),
+        ("", "a: 1", "true by default"),
+        ("jazzy", "a: 1", None),
+        ("jazzy", "/**: {controller_manager: {ros__parameters: {enforce_command_limits: true}}}", "is true."),
+        ("rolling", "/**: {ros__parameters: {enforce_command_limits: false}}", None),
+        (
+            "humble",
+            "arm: {ros__parameters: {constraints: {goal_time: 0, a: {trajectory: 0.2}}}}",
+            "tolerance",
+        ),
+    ],
+    ids=range(7),
+)
+def test_settings_that_would_change_the_targets_get_a_warning(tmp_path, monkeypatch, distro, text, expected):
+    monkeypatch.setenv("ROS_DISTRO", distro)
+    (path := tmp_path / "controllers.yaml").write_text(text)
+    assert [expected in each for each in controller_warnings(path, "arm")] == [True] * bool(expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{**FORWARD, "output_arrays": ["kp", "kd"]}, {"output": "joint_trajectory", "position_only": True}],
+)
+def test_encoding_damping_changes_nothing_that_is_encoded_later(walker, settings):
+    output = connect(walker, **settings)[1]
+    before = output.encode(COMMAND, 5, False)
+    output.encode(JointCommand(np.zeros((5, 3))), 5, True)
+    assert output.encode(COMMAND, 5, False) == before
 
 
 def test_a_trajectory_controller_is_recognised_under_a_namespace(tmp_path):

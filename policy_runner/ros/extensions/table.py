@@ -9,6 +9,7 @@ from policy_runner.ros.extensions.input_watch import InputWatch
 from policy_runner.ros.extensions.labels import EpisodeLabels
 from policy_runner.ros.extensions.policy_switch import PolicySwitch
 from policy_runner.ros.extensions.reference import ReferenceControl
+from policy_runner.ros.extensions.stiffness_delay import StiffnessDelay
 from policy_runner.ros.extensions.unitree_release import BuiltInController
 from policy_runner.ros.extensions.unitree_robot import UnitreeRobot
 from policy_runner.ros.extensions.unitree_states import StatePublisher
@@ -16,6 +17,7 @@ from policy_runner.ros.extensions.unitree_states import StatePublisher
 EXTENSIONS: list[type[Extension]] = [
     BackgroundInference,
     ControllerManager,
+    StiffnessDelay,
     InputWatch,
     PolicySwitch,
     Gamepad,

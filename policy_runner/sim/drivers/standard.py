@@ -1,4 +1,4 @@
-"""Robots that publish `joint_states` and `imu`, and take our own targets or a ros2_control controller's."""
+"""Robots that publish `joint_states` and `imu`, and the one that takes our own targets."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,13 @@ from policy_runner.core.state import Array, JointCommand
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, read_stamp
 from policy_runner.interfaces.interface import Channel, InterfaceSettings
-from policy_runner.interfaces.ros2_control import command_rows, fixed_gains
 from policy_runner.interfaces.table import INTERFACES
 from policy_runner.sim.sensors import SensorReading
 
 
-class _StandardDriver:
+class StandardDriver:
+    """The sensors' half of a `SimDriver` on standard messages."""
+
     # Joint states go last, because they wake the tick that needs the others.
     sends = (Channel.of("imu"), Channel.of("odom"), Channel.of("joint_states"))
 
@@ -41,7 +42,7 @@ class _StandardDriver:
         return rows
 
 
-class JointTargetsDriver(_StandardDriver):
+class JointTargetsDriver(StandardDriver):
     """A driver of our own topics. It acts once it has both gains and targets."""
 
     def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
@@ -55,25 +56,3 @@ class JointTargetsDriver(_StandardDriver):
             for row, (_, count) in enumerate(layout.arrays):
                 self._command[row] = rows[row] if count else 0.0
         return (self._command.copy() if np.isfinite(self._command).all() else None), stamp
-
-
-class ControllerDriver(_StandardDriver):
-    """ros2_control's controllers. It goes straight to a trajectory's point, where the real one interpolates."""
-
-    def __init__(self, robot: RobotSpec, settings: InterfaceSettings) -> None:
-        super().__init__(robot, settings)
-        self._rows = command_rows(settings)
-        self._heard: set[int] = set()
-        self._command[:] = 0.0
-        if JointCommand.KP not in self._rows:  # the hardware is set up as the policy node asks
-            gains = fixed_gains(robot)
-            self._command[JointCommand.KP :] = np.transpose([gains[name] for name in self._names])
-
-    def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
-        row = self._rows[channel]
-        self._command[row] = self._decode_all_joints(channel, data)[row]
-        self._heard.add(channel)
-        if len(self._heard) < len(self.hears):
-            return None, None
-        self._heard.clear()
-        return self._command.copy(), 0

@@ -8,7 +8,8 @@ from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array
 from policy_runner.core.typed import Record, doc
 from policy_runner.interfaces.interface import Channel, InterfaceSettings, OutputArrays
-from policy_runner.sim.drivers.standard import ControllerDriver, JointTargetsDriver
+from policy_runner.sim.drivers.controllers import ForwardCommandDriver, JointTrajectoryDriver
+from policy_runner.sim.drivers.standard import JointTargetsDriver
 from policy_runner.sim.drivers.unitree import UnitreeDriver
 from policy_runner.sim.sensors import SensorReading
 
@@ -26,7 +27,7 @@ class SimDriver(Protocol):
         """One message for each of `sends`, in that order."""
 
     def decode(self, channel: int, data: bytes) -> tuple[Array | None, int | None]:
-        """For a message on one of `hears`: the [5, J] command now in force, if there is one yet, and the
+        """For a message on one of `hears`: the [5, J] command for the motors, if it leaves one to pass on, and the
         stamp of the sample that this message answers: None if it is no answer, 0 if it does not say.
         """
 
@@ -41,8 +42,8 @@ class DriverSettings(Record, frozen=True):
 
 DRIVERS: dict[str, Callable[[RobotSpec, InterfaceSettings], SimDriver]] = {
     "joint_targets": JointTargetsDriver,
-    "forward_command": ControllerDriver,
-    "joint_trajectory": ControllerDriver,
+    "forward_command": ForwardCommandDriver,
+    "joint_trajectory": JointTrajectoryDriver,
     "unitree": UnitreeDriver,
 }
 
