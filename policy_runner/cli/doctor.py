@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from rich.text import Text
 from typer import Argument, Exit, Option
 
+from policy_runner.cli.inspect import run_check_line
 from policy_runner.cli.reporting import JsonFlag, console, error_console, new_table, print_json
 from policy_runner.core.errors import CheckError, InputError, require
 
@@ -80,9 +81,11 @@ def doctor(
     findings = examine(setup, capture)
     ok = not any(each.status == "fail" or (strict and each.status == "warn") for each in findings.values())
     if as_json:
-        print_json({"ok": ok, "checks": [{"name": name, **asdict(each)} for name, each in findings.items()]})
+        checks = [{"name": name, **asdict(each)} for name, each in findings.items()]
+        print_json({"ok": ok, "checked_against_run": setup.policy.checked_against_run, "checks": checks})
     else:
         _print_checklist(findings)
+        console.print(run_check_line(setup.policy.checked_against_run))
     if not ok:
         raise Exit(CheckError.exit_code)
 

@@ -20,17 +20,21 @@ def inspect(
     bundle: Annotated[Path, typer.Argument(help="The bundle's folder.")], as_json: JsonFlag = False
 ) -> None:
     """Check a bundle, and show which slots hold what."""
-    summary = _summarise(load_policy(bundle))
+    policy = load_policy(bundle)
+    summary = _summarise(policy)
     if as_json:
         return print_json(summary)
     tested = "self-test passed" if summary["self_tested"] else "no self-test"
     console.print(f"{bundle}: {summary['rate']:g} Hz, {len(summary['joints'])} joints, {tested}")
+    console.print(run_check_line(summary["checked_against_run"]))
     console.print(f"Reads: {', '.join(summary['reads'])}")
     if summary["command_limits"]:
         console.print(f"Command limits: {', '.join(map(_cell, summary['command_limits']))}")
-    for model in summary["models"]:
-        for name, blocks in model["inputs"].items():
-            _print_table(f"{model['file']}: input '{name}'", blocks)
+    if rules := {key: value for key, value in summary["command_rules"].items() if value is not None}:
+        console.print(f"Command: {', '.join(f'{key} {_cell(value)}' for key, value in rules.items())}")
+    for model, loaded in zip(summary["models"], policy.models, strict=True):
+        for name, observer in loaded.observers.items():
+            _print_table(f"{model['file']}: input '{name}'", _one_row_a_term(observer))
         console.print(
             f"\nOutputs: {', '.join(f'{name} {shape}' for name, shape in model['outputs'].items())}"
         )
@@ -42,6 +46,12 @@ def inspect(
     _print_table("Joints", summary["joints"])
 
 
+def run_check_line(checked: bool) -> str:
+    if checked:
+        return "The contract was checked against a recorded run, and still agrees with it."
+    return "The contract was not checked against a recorded run (policy-export --run)."
+
+
 def _summarise(policy: LoadedPolicy) -> dict[str, Any]:
     contract, needs, actions = policy.bundle.contract, policy.needs, policy.actions
     driven = {joint for _, joint in actions.targets}
@@ -50,6 +60,7 @@ def _summarise(policy: LoadedPolicy) -> dict[str, Any]:
         "rate": contract.rate,
         "robot": contract.robot,
         "self_tested": policy.self_tested,
+        "checked_against_run": policy.checked_against_run,
         "joint_names": policy.joint_names,
         "reads": [
             "joint_position",
@@ -58,6 +69,9 @@ def _summarise(policy: LoadedPolicy) -> dict[str, Any]:
             *needs.inputs,
         ],
         "command_limits": contract.command.limits,
+        "command_rules": {
+            key: getattr(contract.command, key) for key in ("rate_limit", "standing_below", "norm_groups")
+        },
         "models": [
             {
                 "file": model.file,
@@ -76,6 +90,7 @@ def _summarise(policy: LoadedPolicy) -> dict[str, Any]:
                 "target": kind,
                 "scale": actions.scale[slot],
                 "offset": actions.offset[slot],
+                **actions.stages.filters(slot),
             }
             for slot, (kind, joint) in enumerate(actions.targets)
         ],
@@ -97,14 +112,31 @@ def _slots(observer: Observer) -> list[dict[str, Any]]:
                 "width": observer.terms[block.term].size,
                 "ages": block.ages,
                 "fill": ("zeros" if history.zero_filled else "first_frame") if any(history.ages) else None,
+                "select": spec.select,
                 "offset": spec.offset or None,
                 "scale": spec.scale,
                 "clip": spec.clip,
+                "standing": spec.standing,
                 "params": spec.params or None,
                 "joints": spec.joints,
             }
         )
     return rows
+
+
+def _one_row_a_term(observer: Observer) -> list[dict[str, Any]]:
+    """A frame-stacked term recurs at even steps, so its first slots and the step say it all."""
+    rows: dict[int, dict[str, Any]] = {}
+    blocks = input_blocks(observer)
+    for block, row in zip(blocks, _slots(observer), strict=True):
+        if block.term not in rows:
+            starts = [other.start for other in blocks if other.term == block.term]
+            step = f" every {starts[1] - starts[0]}" if len(starts) > 1 else ""
+            rows[block.term] = row | {
+                "slots": row["slots"] + step,
+                "ages": observer.histories[block.term].ages,
+            }
+    return list(rows.values())
 
 
 def _print_table(title: str, rows: list[dict[str, Any]]) -> None:

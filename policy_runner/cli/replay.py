@@ -21,7 +21,9 @@ _FAULTS_SHOWN = 5
 
 def replay(
     bundle: Annotated[Path, typer.Argument(help="The bundle's folder.")],
-    bags: Annotated[list[Path], typer.Argument(metavar="BAG...", help="Bags, or folders of them.")],
+    bags: Annotated[
+        list[Path], typer.Argument(metavar="BAG...", help="Bags, folders of them, or run files (.npz).")
+    ],
     out: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Write the replayed commands.")] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit 1 unless the targets match the bag's.")
@@ -48,11 +50,15 @@ def replay(
     ] = "",
     start: Annotated[float, typer.Option(help="Seconds into the bag at which the policy starts.")] = 0.0,
     end: Annotated[float | None, typer.Option(help="Seconds into the bag at which to stop.")] = None,
+    base_velocity: Annotated[
+        str,
+        typer.Option(metavar="odom|estimate", help="`estimate` uses the legs and the IMU, as on the node."),
+    ] = "odom",
     jobs: Annotated[int, typer.Option(min=0, help="Bags at a time. 0 is one for each CPU.")] = 0,
     force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run bags through a bundle, without ROS."""
+    """Run bags or run files through a bundle, without ROS."""
     from policy_runner.bags.locate import find_bags
     from policy_runner.interfaces.topic_map import parse_topic_options
 
@@ -79,6 +85,7 @@ def replay(
         output_joints=[name.strip() for name in output_joints.split(",") if name.strip()],
         start=start,
         end=end,
+        base_velocity=base_velocity,
     )
     results = _replay_all(request, paths, jobs)
     _write_documents(results, str(bundle), report, junit, force)

@@ -29,9 +29,17 @@ def open_bundle(path: str | Path) -> Bundle:
 
 
 def load_policy(
-    path: str | Path, threads: int | str = 0, provider: str = "cpu", *, allow_fallback: bool = False
+    path: str | Path,
+    threads: int | str = 0,
+    provider: str = "cpu",
+    *,
+    allow_fallback: bool = False,
+    replay_runs: bool = True,
 ) -> LoadedPolicy:
-    """`threads` is a count, 0 to go by the models' size, or "auto" to time the candidates."""
+    """`threads` is a count, 0 to go by the models' size, or "auto" to time the candidates.
+
+    Without `replay_runs`, the contract is not checked against the runs that the bundle keeps.
+    """
     bundle = open_bundle(path)
 
     def load(count: int) -> LoadedPolicy:
@@ -56,7 +64,8 @@ def load_policy(
                 "threads: %s asked for, but this process has %d CPUs; using %d", threads, count, count
             )
     policy = load(count)
-    check_kept_runs(policy)
+    if replay_runs:
+        check_kept_runs(policy)
     return policy
 
 

@@ -20,7 +20,7 @@ TOLERANCE = 1e-4  # values agree where |ours - recorded| <= TOLERANCE * (1 + |re
 _RATE_TOLERANCE = 1e-3
 
 DisagreementKind = Literal["rate", "observation", "action", "position", "velocity", "effort", "kp", "kd"]
-_COMMAND_KEYS: dict[DisagreementKind, str] = {  # the run's key for each part of a JointCommand
+_COMMAND_KEYS: dict[DisagreementKind, str] = {  # the run's key for each row of a JointCommand
     "position": "joint_target",
     "velocity": "joint_velocity_target",
     "effort": "joint_effort_target",
@@ -77,11 +77,7 @@ def first_disagreement(
     if abs(run.period / policy.period - 1.0) > _RATE_TOLERANCE:
         return Disagreement("rate", 1.0 / policy.period, 1.0 / run.period)
     observed = recorded_inputs(policy, run)
-    recorded = {
-        kind: in_policy_order(policy, run, np.broadcast_to(values, run.joint_pos.shape))
-        for kind, key in _COMMAND_KEYS.items()
-        if (values := getattr(run, key)) is not None
-    }
+    recorded = recorded_commands(policy, run)
     try:
         for row, command in enumerate(step_through(policy, run)):
             for each in observed:
@@ -89,23 +85,32 @@ def first_disagreement(
                     return found
             if found := follow_action(policy, run, row, tolerance):
                 return found
-            for kind, values in recorded.items():
-                ours = getattr(command, kind)
-                # Without stiffness, a position target does nothing.
-                ignored = np.isnan(values[row]) | ((command.kp == 0) & (kind == "position"))
-                index = _first_off(ours, np.where(ignored, ours, values[row]), tolerance)
-                if index is not None:
-                    joint = policy.joint_names[index]
-                    return Disagreement(kind, float(ours[index]), float(values[row, index]), row, joint)
+            ours, theirs = command.rows.ravel(), recorded[row].ravel()
+            index = _first_off(ours, np.where(np.isnan(theirs), ours, theirs), tolerance)
+            if index is not None:
+                part, joint = divmod(index, len(policy.joint_names))
+                kind, values = list(_COMMAND_KEYS)[part], (float(ours[index]), float(theirs[index]))
+                return Disagreement(kind, *values, row, policy.joint_names[joint])
     finally:
         policy.reset()
     return None
 
 
+def recorded_commands(policy: LoadedPolicy, run: RecordedRun) -> Array:
+    """[N, 5, J]: the run's commands in the policy's joint order, NaN where it says nothing."""
+    commands = np.full((len(run), 5, len(policy.joint_names)), np.nan)
+    for part, key in enumerate(_COMMAND_KEYS.values()):
+        if (values := getattr(run, key)) is not None:
+            commands[:, part] = in_policy_order(policy, run, values)
+    limp = [joint.kp == 0 for joint in policy.bundle.contract.joints.values()]
+    commands[:, JointCommand.POSITION, limp] = np.nan  # without stiffness, a position target does nothing
+    return commands
+
+
 def step_through(policy: LoadedPolicy, run: RecordedRun) -> Iterator[JointCommand]:
     """Reset the policy, and give its command for each row of the run's sensors."""
     policy.reset()
-    for row, frame in enumerate(run_frames(policy, run)):
+    for row, frame in enumerate(run_frames(policy, run, policy.needs)):
         try:
             command = policy.advance_on(frame, None, frame.command)
         except InputError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from policy_runner.bundle.run_file import RecordedRun
 from policy_runner.core import rotations
 from policy_runner.core.errors import suggest
-from policy_runner.core.state import Array, Frame
+from policy_runner.core.state import Array, Frame, Needs
 from policy_runner.policy.loaded_policy import LoadedPolicy
 
 
@@ -28,9 +28,9 @@ def in_policy_order(policy: LoadedPolicy, run: RecordedRun, values: Array) -> Ar
     return ordered
 
 
-def run_frames(policy: LoadedPolicy, run: RecordedRun) -> Iterator[Frame]:
-    """One for each row, in the policy's joint order. Raises InputError for an array that the policy lacks."""
-    needs, origin = policy.needs, policy.bundle.origin
+def run_frames(policy: LoadedPolicy, run: RecordedRun, needs: Needs) -> Iterator[Frame]:
+    """One for each row, in the policy's joint order. Raises InputError if the run does not meet `needs`."""
+    origin = policy.bundle.origin
 
     def rows(key: str, needed: bool, width: int) -> Array:
         if not needed:

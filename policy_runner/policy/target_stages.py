@@ -18,6 +18,7 @@ class TargetStages:
     def __init__(self, bundle: Bundle, targets: list[tuple[str, str]], clip: Array) -> None:
         """`targets` has each value's (kind, joint), and `clip` [2, A] its bounds."""
         contract = bundle.contract
+        self._rate = contract.rate
         self._names = list(contract.joints)
         kinds = np.array([kind for kind, _ in targets])
         self._joints = np.array([self._names.index(joint) for _, joint in targets])
@@ -38,6 +39,11 @@ class TargetStages:
         self._previous = np.zeros(len(targets))
         self.position = self._pose.copy()
         self.reset()
+
+    def filters(self, value: int) -> dict[str, float | None]:
+        """The `low_pass` and `rate_limit` of one value of the action, None where it has none."""
+        share, speed = float(self._share[value]), float(self._largest_step[value]) * self._rate
+        return {"low_pass": share if share < 1.0 else None, "rate_limit": speed if speed < np.inf else None}
 
     def remember(self) -> None:
         """Keep `position` up to date, even if no stage needs it."""

@@ -1,4 +1,4 @@
-"""What the two kinds of bag have in common, once opened for replay."""
+"""What the two kinds of bag and a run file have in common, once opened for replay."""
 
 import heapq
 import math

@@ -11,10 +11,11 @@ from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.control.settings import GuardSettings
 from policy_runner.core.errors import InputError
 from policy_runner.interfaces.unitree.lowstate import LowState
+from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.replay.bag_topics import BagTopics
 from policy_runner.replay.frame_source import Arrivals, FrameSource
-from policy_runner.replay.replayers import PolicyReplayer, Sample
+from policy_runner.replay.replayers import EstimatingReplayer, PolicyReplayer, Sample
 from policy_runner.replay.request import ReplayRequest
 from policy_runner.replay.targets import RecordedTargets
 
@@ -31,13 +32,21 @@ class TopicFrames(FrameSource):
         self._bag, self._request = bag, request
         policies = load_policies(request.bundles)
         others = {"against/": load_policy(against)} if against else {}
-        robot = RobotSpec(policies | others, guards_speed=False)  # or it would demand velocities
+        estimating = request.base_velocity == "estimate"
+        # The speed guard would demand velocities.
+        robot = RobotSpec(policies | others, False, "estimate" if estimating else "odom")
         self._rate = robot.rate
         self._guards = build_guards(robot, GuardSettings())
         self._unseen = build_start_checks(robot, GuardSettings())[0]
         self.joint_names = robot.joint_names
-        self.replayer = PolicyReplayer(policies, robot.joint_names)
-        self.against = PolicyReplayer(others, robot.joint_names) if against else None
+
+        def replayer(named: dict[str, LoadedPolicy]) -> PolicyReplayer:
+            return (
+                EstimatingReplayer(named, robot) if estimating else PolicyReplayer(named, robot.joint_names)
+            )
+
+        self.replayer = replayer(policies)
+        self.against = replayer(others) if against else None
         self.warnings = []
 
         found = BagTopics(bag, robot, request)
@@ -48,15 +57,19 @@ class TopicFrames(FrameSource):
         if inputs.command and not self._commanded:
             self.warnings.append(f"no {inputs.command.topic} is read, so the command stays idle")
         self._targets: RecordedTargets | None = None
-        if not request.against and (request.check or request.report):
+        if estimating or (not request.against and (request.check or request.report)):
             try:
                 role, decoder = found.find_targets()
                 topic, (policy,) = found.topics[role], policies.values()
                 self._targets = RecordedTargets(decoder, role == "joint_targets", policy)
                 self._channels.add((topic.name, topic.type))
             except InputError:
-                if request.check:
+                if request.check and not request.against:
                     raise
+                if estimating:
+                    self.warnings.append(
+                        "no targets are read, so the estimate takes the replayed ones for the motors' commands"
+                    )
         self.topics = {role: topic.name for role, topic in found.topics.items()}
         self.arrivals = {name: Arrivals() for name in self._sources} if request.report else {}
 

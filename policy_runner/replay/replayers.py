@@ -1,5 +1,6 @@
 """What turns a bag's frames into commands. Frames, commands and states are all in the bag's joint order."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from policy_runner.control.robot_spec import joint_order
+from policy_runner.control.robot_spec import RobotSpec, joint_order
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import PolicyRunnerError, one_line
@@ -83,6 +84,48 @@ class PolicyReplayer:
 
     def with_policies(self, policies: Mapping[str, LoadedPolicy]) -> "PolicyReplayer":
         return PolicyReplayer(policies, self._names)
+
+
+class EstimatingReplayer(PolicyReplayer):
+    """The policy alone, with the base velocity estimated from the legs and the IMU.
+
+    The estimate needs the motors' torques. They follow from the bag's targets, and where it has none, from ours.
+    """
+
+    def __init__(self, policies: Mapping[str, LoadedPolicy], robot: RobotSpec) -> None:
+        super().__init__(policies, robot.joint_names)
+        estimator = robot.make_estimator()
+        assert estimator is not None
+        self._robot, self._estimator = robot, estimator
+        self._command: Array | None = None
+
+    def tick(self, sample: Sample) -> TickResult:
+        if sample.state is not None:
+            self._estimator.reset()
+        velocity = self._estimator.update(sample.frame, self._command) or (math.nan,) * 3
+        frame = msgspec.structs.replace(sample.frame, linear_velocity=velocity)
+        result = super().tick(sample._replace(frame=frame))
+        command = self._robot.stand_commands[self._policy] if self._command is None else self._command
+        for rows in (result.rows, sample.recorded.rows if sample.recorded else None):
+            if rows is not None:
+                command = np.where(np.isfinite(rows), rows, command)
+        self._command = command
+        return result
+
+    def save_state(self) -> Snapshot:
+        return {
+            "policy": super().save_state(),
+            "estimator": self._estimator.save_state(),
+            "command": self._command,
+        }
+
+    def restore_state(self, state: Snapshot) -> None:
+        super().restore_state(state["policy"])
+        self._estimator.restore_state(state["estimator"])
+        self._command = state["command"]
+
+    def with_policies(self, policies: Mapping[str, LoadedPolicy]) -> "EstimatingReplayer":
+        return EstimatingReplayer(policies, self._robot)
 
 
 class SupervisorReplayer:

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from policy_runner.core.errors import InputError
+from policy_runner.core.errors import InputError, suggest
+from policy_runner.policy.run_check import Disagreement
 
 DEFAULT_TOLERANCE = 1e-4
+_BASE_VELOCITIES = ("odom", "estimate")
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,17 @@ class ReplayRequest:
     output_joints: Sequence[str] = ()
     start: float = 0.0  # s from the bag's first message
     end: float | None = None
+    base_velocity: str = "odom"  # or "estimate", for a bag that is not a recording
 
     def __post_init__(self) -> None:
         if not 0 <= self.tolerance < math.inf:
             raise InputError(
                 f"--tolerance: {self.tolerance} is no distance. Give 0 or more; 0 is bit for bit."
+            )
+        if self.base_velocity not in _BASE_VELOCITIES:
+            raise InputError(
+                f"--base-velocity: '{self.base_velocity}' is not one of the choices. "
+                f"{suggest(self.base_velocity, _BASE_VELOCITIES)}"
             )
         if not 0 <= self.start < 1e9 or not (self.end is None or self.start < self.end < 1e9):
             raise InputError("--start, --end: give seconds from the bag's beginning, the start first.")
@@ -98,6 +106,7 @@ class ReplayResult:
     tolerance: float = DEFAULT_TOLERANCE
     max_error: float = 0.0
     difference: Difference | None = None
+    disagreement: Disagreement | None = None  # with a run file: the first, which may precede the targets
     suspect: Suspect | None = None
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -106,7 +115,7 @@ class ReplayResult:
     @property
     def passed(self) -> bool | None:
         """None where nothing was compared."""
-        if self.error or self.difference:
+        if self.error or self.difference or self.disagreement:
             return False
         return True if self.compared else None
 
@@ -114,6 +123,8 @@ class ReplayResult:
     def verdict(self) -> str:
         if self.error:
             return self.error
+        if self.disagreement:
+            return f"differs from the run: {self.disagreement}"
         if self.difference:
             return f"differs from {self.compared_with}, first at {self.difference}"
         if not self.compared:
@@ -125,6 +136,8 @@ class ReplayResult:
 
     def findings(self) -> list[str]:
         lines = []
+        if self.disagreement and self.disagreement.kind in ("observation", "action") and self.difference:
+            lines.append(f"the targets differ from {self.difference}")
         if self.differing:
             lines.append(
                 f"{self.differing} of {self.compared} ticks differ, by up to {self.max_error:.3g} "

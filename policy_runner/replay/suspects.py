@@ -1,5 +1,6 @@
 """Rerun the ticks around the first difference with each usual mistake, and name the one that fits."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -41,10 +42,16 @@ class OutOfTimeError(Exception):
 
 def find_suspect(source: FrameSource, evidence: Evidence) -> Suspect | None:
     search = _Search(source, evidence)
+    disabled = logging.root.manager.disable
+    logging.disable(
+        logging.WARNING
+    )  # a trial bundle is wrong on purpose, and its warnings are not the user's
     try:
         search.run()
     except OutOfTimeError:
         source.warnings.append(f"the search for a cause was stopped after {PATIENCE_SECONDS:g} s")
+    finally:
+        logging.disable(disabled)
     return search.best
 
 

@@ -19,6 +19,7 @@ def assert_replays(
     output_joints: Sequence[str] = (),
     start: float = 0.0,
     end: float | None = None,
+    base_velocity: str = "odom",
 ) -> None:
     """`policy-runner replay --check` for a test: the keywords are its options, and a difference fails."""
     __tracebackhide__ = True
@@ -32,6 +33,7 @@ def assert_replays(
         output_joints=output_joints,
         start=start,
         end=end,
+        base_velocity=base_velocity,
     )
     result = replay_bag(request, Path(bag))
     if not result.passed:

@@ -70,6 +70,8 @@ def _modes(result: ReplayResult, trace: Trace) -> str:
 
 
 def _inputs(result: ReplayResult, source: FrameSource) -> str:
+    if not source.arrivals:  # a run file has rows, not messages
+        return ""
     rows = []
     for name, arrivals in source.arrivals.items():
         usual = 1 / arrivals.rate if arrivals.rate else 0.0
@@ -134,7 +136,9 @@ def _joints(result: ReplayResult, trace: Trace, names: Sequence[str]) -> str:
     legend = {"measured": "measured", "replayed": "replayed"}
     if result.compared:
         legend["expected"] = (
-            "recorded" if result.compared_with == "the recorded targets" else result.compared_with
+            "recorded"
+            if result.compared_with in ("the recorded targets", "the run")
+            else result.compared_with
         )
     if result.difference:
         legend["mark"] = "first difference"

@@ -29,10 +29,8 @@ class Outlier:
 class InputRange:
     """Watches one model input."""
 
-    def __init__(
-        self, policy: LoadedPolicy, observer: Observer, buffer: np.ndarray, normalizer: Normalizer
-    ) -> None:
-        self._labels = _labels(policy, observer)
+    def __init__(self, observer: Observer, buffer: np.ndarray, normalizer: Normalizer) -> None:
+        self._labels = _labels(observer)
         self._buffer, self._mean, self._std = (
             buffer.reshape(-1),
             normalizer.mean.astype(float),
@@ -75,17 +73,14 @@ def watch_inputs(policy: LoadedPolicy) -> list[InputRange]:
             continue
         for name, observer in model.observers.items():
             if normalizer := read_normalizer(graph, name, observer.history.size):
-                watches.append(InputRange(policy, observer, model.onnx.inputs[name], normalizer))
+                watches.append(InputRange(observer, model.onnx.inputs[name], normalizer))
     return watches
 
 
-def _labels(policy: LoadedPolicy, observer: Observer) -> list[str]:
+def _labels(observer: Observer) -> list[str]:
     labels = []
     for block in input_blocks(observer):
         spec, term = observer.specs[block.term], observer.terms[block.term]
-        parts = [str(index) for index in range(term.size)]
-        if term.per_joint:
-            joints = spec.joints or list(policy.joint_names)
-            parts = joints * (term.size // len(joints))
+        parts = observer.joints[block.term] or spec.select or range(term.size)
         labels += [f"{spec.term} [{part}]" for part in parts] * len(block.ages)
     return labels
