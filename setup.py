@@ -61,6 +61,7 @@ setup(
             "policy-runner = policy_runner.cli.runner:main",
             "policy-export = policy_runner.cli.export:main",
             "policy_node = policy_runner.ros.main:policy_node",
+            "policy_watchdog = policy_runner.ros.main:policy_watchdog",
             "sim_node = policy_runner.ros.main:sim_node",
         ],
     },

@@ -41,14 +41,20 @@ def bundle_page():
 def parameter_page():
     from policy_runner.ros import node as policy_node
     from policy_runner.ros import sim_node
+    from policy_runner.ros.watchdog.standalone import StandaloneSettings
 
     sections = [
         NOTICE,
         "# Parameters",
         "They are read at the start and are read-only, unless their line says otherwise.",
     ]
-    for name, module in (("policy_node", policy_node), ("sim_node", sim_node)):
-        fields = [field for record in module.PARAMETERS for field in describe_fields(record)]
+    nodes = {
+        "policy_node": policy_node.PARAMETERS,
+        "policy_watchdog": [StandaloneSettings],
+        "sim_node": sim_node.PARAMETERS,
+    }
+    for name, records in nodes.items():
+        fields = [field for record in records for field in describe_fields(record)]
         sections += [f"## `{name}`", table("parameter", fields)]
     return "\n\n".join(sections) + "\n"
 

@@ -96,6 +96,10 @@ class RobotInterface:
         """(index into `channels`, message), in the order to send them. `stamp` is in ns."""
         raise NotImplementedError
 
+    def encode_damping(self, command: JointCommand, stamp: int) -> Sequence[tuple[int, bytes]]:
+        """Damping for the watchdog, which may never send it: `encode` must go on as if it had not been asked."""
+        return self.encode(command, stamp, damping=True)
+
     def decode(self, data: bytes, channel: int = 0) -> Array:
         """A message on one of `channels` as [5, J], with NaN for what it leaves out."""
         return self.decoder.decode(data, channel)

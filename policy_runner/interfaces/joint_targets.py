@@ -15,6 +15,8 @@ from policy_runner.interfaces.interface import (
     output_order,
 )
 
+_REPEAT_SECONDS = 0.5  # another publisher may have overwritten the gains
+
 
 class JointTargetsDecoder(CommandDecoder):
     """Reads `joint_targets` and `joint_gains`. An array of the wrong length counts as left out."""
@@ -52,7 +54,7 @@ class JointTargetsDecoder(CommandDecoder):
 
 
 class JointTargetsInterface(RobotInterface):
-    """Targets on every tick, and gains when they change and while damping."""
+    """Targets on every tick. Gains when they change, while damping, and twice a second in any case."""
 
     Decoder = JointTargetsDecoder
     command_role = "joint_targets"
@@ -63,14 +65,35 @@ class JointTargetsInterface(RobotInterface):
         self._names = settings.output_joints or robot.joint_names
         self._order = output_order(robot.joint_names, self._names) if settings.output_joints else None
         self._targets = messages.JointStateEncoder(self._names)
+        zeros = np.zeros((2, len(self._names)))
+        self._gains_prefix = messages.encode_gains(self._names, zeros)[: -zeros.nbytes]
+        self._repeat_ticks = max(1, int(_REPEAT_SECONDS / robot.period))
         self._gains = b""
+        self._kp: Array | None = None  # in the driver; None while it may hold a target from before a stop
+        self._gains_age = 0
 
     def encode(self, command: JointCommand, stamp: int, damping: bool) -> Sequence[tuple[int, bytes]]:
-        rows = command.rows if self._order is None else command.rows[:, self._order]
-        targets = 0, self._targets.encode(stamp, rows[:3])
-        gains = rows[3:].tobytes()
-        if gains == self._gains and not damping:
+        if damping:
+            self._gains, self._kp = b"", None
+            return self.encode_damping(command, stamp)
+        rows = self._ordered(command)
+        targets, gains = (0, self._targets.encode(stamp, rows[:3])), rows[3:].astype("<f8").tobytes()
+        self._gains_age += 1
+        if gains == self._gains and self._gains_age < self._repeat_ticks:
             return (targets,)
-        self._gains = gains
-        # Gains go first, so that a driver which acts on each target already has the ones that belong to it.
-        return (1, messages.encode_gains(self._names, rows[3:])), targets
+        # Stiffness must not rise on an old target, and DDS keeps no order between two topics.
+        if self._kp is None:
+            self._kp = np.zeros(len(self._names))
+            return (targets,)
+        rises = (rows[JointCommand.KP] > self._kp).any()
+        self._gains, self._kp, self._gains_age = gains, rows[JointCommand.KP].copy(), 0
+        both = (1, self._gains_prefix + gains), targets
+        return both[::-1] if rises else both
+
+    def encode_damping(self, command: JointCommand, stamp: int) -> Sequence[tuple[int, bytes]]:
+        rows = self._ordered(command)
+        gains = self._gains_prefix + rows[3:].astype("<f8").tobytes()
+        return (1, gains), (0, self._targets.encode(stamp, rows[:3]))
+
+    def _ordered(self, command: JointCommand) -> Array:
+        return command.rows if self._order is None else command.rows[:, self._order]

@@ -1,77 +1,75 @@
-"""Sending a tick's results: the command, the mode and the fault."""
+"""Sending commands."""
 
-import contextlib
-import logging
+import math
 import os
 import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from rclpy.duration import Duration
-from rclpy.qos import QoSProfile
-from std_msgs.msg import String
-
-from policy_runner.core.state import JointCommand, Tick
+from policy_runner.core.state import Frame, JointCommand
 from policy_runner.interfaces.interface import RobotInterface
 from policy_runner.ros import topics
+from policy_runner.ros.settings import NodeSettings
 
-log = logging.getLogger(__name__)
+_ECHO_SECONDS = 0.2  # within which a message of ours comes back to our own subscription
 
 
 class CommandPublisher:
-    """Publishes on an interface's channels, and on `~/mode` and `~/fault`."""
+    """Publishes on an interface's channels, and repeats the last command at `command_rate`."""
 
-    def __init__(self, node: Any, interface: RobotInterface, deadline: float, dry_run: bool) -> None:
-        """`deadline` is in seconds, 0 for none."""
+    def __init__(
+        self,
+        ros: Any,
+        interface: RobotInterface,
+        settings: NodeSettings,
+        period: float,
+        now: Callable[[], float],
+    ) -> None:
         self._interface = interface
-        self._publishers = []
-        for index, channel in enumerate(interface.channels):
-            qos = topics.LATCHED if channel.latched else QoSProfile(depth=1)
-            if index == 0 and deadline:
-                qos = QoSProfile(depth=1, deadline=Duration(nanoseconds=round(deadline * 1e9)))
-            topic = f"~/debug/{channel.topic.strip('/')}" if dry_run else channel.topic
-            self._publishers.append(node.create_publisher(topics.message_type(channel.type), topic, qos))
-        self._mode_publisher = node.create_publisher(String, "~/mode", topics.LATCHED)
-        self._fault_publisher = node.create_publisher(String, "~/fault", topics.LATCHED)
-        self._mode = "passive"
-        self._fault = ""
-        self._mode_publisher.publish(String(data=self._mode))
-        self._fault_publisher.publish(String(data=self._fault))
+        self._now = now
+        self.deadline = settings.deadline_periods * period  # offered on the first channel
+        self.publishers = [
+            ros.create_publisher(
+                topics.message_type(channel.type),
+                f"~/debug/{channel.topic.strip('/')}" if settings.dry_run else channel.topic,
+                topics.command_qos(channel.latched, 0.0 if index else self.deadline),
+            )
+            for index, channel in enumerate(interface.channels)
+        ]
+        self._gap = 1.0 / settings.command_rate if settings.command_rate * period > 1.0 else math.inf
+        self._repeated: Sequence[tuple[int, bytes]] = ()
+        self.next_repeat = math.inf  # on the clock `now`
+        self._sent: deque[tuple[float, Sequence[tuple[int, bytes]]]] = deque(maxlen=64)
 
-    def send(self, tick: Tick, stamp: int) -> None:
-        changed = tick.mode != self._mode or tick.fault != self._fault
-        # Damping waits for nothing. Otherwise the mode goes first: a harness lets go on `run`.
-        if changed and tick.mode != "damp":
-            self._announce(tick)
-        if tick.command is not None:
-            self.send_command(tick.command, stamp, tick.mode == "damp")
-        if changed:
-            if tick.mode == "damp":
-                self._announce(tick)
-            self._log(tick)
-        for warning in tick.warnings:
-            log.warning("%s", warning)
+    def send(self, command: JointCommand, frame: Frame, damping: bool, repeat: bool = True) -> None:
+        messages = self._interface.encode(command, frame.stamp, damping)
+        if damping and not repeat and math.inf in frame.joint_age:
+            # Nobody knows where the joints are, and a driver that ignores gains would jump to a made-up target.
+            messages = [(index, data) for index, data in messages if index]
+        self._publish(messages)
+        self._sent.append((time.monotonic(), messages))
+        if repeat and self._gap < math.inf:
+            channels = self._interface.channels
+            self._repeated = [(index, data) for index, data in messages if not channels[index].latched]
+            self.next_repeat = self._now() + self._gap
 
-    def send_command(self, command: JointCommand, stamp: int, damping: bool) -> None:
-        for index, data in self._interface.encode(command, stamp, damping):
-            self._publishers[index].publish(data)
+    def stop_repeating(self) -> None:
+        self.next_repeat = math.inf
+
+    def repeat(self) -> None:
+        """Send the last command again. After a delay it skips what it missed."""
+        self._publish(self._repeated)
+        self.next_repeat = max(self.next_repeat + self._gap, self._now() + self._gap / 2)
+
+    def sent_lately(self, data: bytes) -> bool:
+        """Whether a message heard on one of the channels may be our own. DDS can have padded it."""
+        since = self._sent[-1][0] - _ECHO_SECONDS if self._sent else 0.0
+        return any(
+            data.startswith(ours) for when, messages in self._sent if when >= since for _, ours in messages
+        )
+
+    def _publish(self, messages: Sequence[tuple[int, bytes]]) -> None:
+        for index, data in messages:
+            self.publishers[index].publish(data)
         os.sched_yield()  # a driver on this machine may have been woken onto our core
-
-    def flush(self) -> None:
-        """Give the last messages time to leave: DDS drops what is unsent when a publisher goes."""
-        for publisher in (*self._publishers, self._mode_publisher, self._fault_publisher):
-            with contextlib.suppress(RuntimeError, NotImplementedError):  # not every RMW can tell
-                publisher.wait_for_all_acked(Duration(nanoseconds=200_000_000))
-        time.sleep(0.1)
-
-    def _announce(self, tick: Tick) -> None:
-        if tick.fault != self._fault:
-            self._fault_publisher.publish(String(data=tick.fault))
-        if tick.mode != self._mode:
-            self._mode_publisher.publish(String(data=tick.mode))
-
-    def _log(self, tick: Tick) -> None:
-        if tick.fault and tick.fault != self._fault:
-            log.error("fault, damping until ~/reset: %s", tick.fault)
-        if tick.mode != self._mode:
-            log.info("mode: %s", tick.mode)
-        self._mode, self._fault = tick.mode, tick.fault

@@ -22,6 +22,7 @@ class NodeContext(Protocol):
     interface: RobotInterface
     inputs: Inputs
     latest: Tick
+    sim_time: bool
     now: Callable[[], float]  # the frames' clock, s
 
     def request(self, event: Event) -> Reply:

@@ -1,7 +1,7 @@
-"""Waiting for messages. This is the only module that uses rclpy's lower-level API.
+"""Waiting for messages and calls.
 
 An executor wakes Python for each sensor message and rebuilds its wait set each time, which is most of a
-textbook node's CPU. Here sensor messages queue up in DDS until a tick takes them, as bytes.
+textbook node's CPU. With the wait set, sensor messages queue up in DDS until a tick takes them, as bytes.
 """
 
 import logging
@@ -15,17 +15,25 @@ from rclpy.subscription import Subscription
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from policy_runner.interfaces.sources import Source
+from policy_runner.ros.services import ServiceServer
 from policy_runner.ros.topics import listening
 
 log = logging.getLogger(__name__)
 
 # Deep enough that a 2 kHz publisher does not push a slow one's message out between two ticks.
 SENSOR_QUEUE = 200
-_MOST_SPINS = 16
+_POLL_SECONDS = 0.005
+
+
+class NeverExecuted(ReentrantCallbackGroup):
+    """Keeps rclpy's executor off the subscriptions and services that we take from ourselves."""
+
+    def can_execute(self, entity: Any) -> bool:
+        return False
 
 
 class PlainExecutor:
-    """Waits for messages the plain way: rclpy's executor serves everything."""
+    """Waits in rclpy's executor, which wakes for every message. Services and readers are polled."""
 
     name = "executor"
 
@@ -34,10 +42,18 @@ class PlainExecutor:
         self._clock = clock
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
+        self.services = ServiceServer()
         self.urgent_services: list[Any] = []
-        self._spinning = False
-        self._group: Any = None
+        self._by_hand = NeverExecuted()
+        self._sensor_group: Any = None
         self._sensors: dict[Source, Any] = {}
+        self._readers: dict[Any, Callable[[Any], None]] = {}
+        # Humble's rclpy passes none on, and Cyclone DDS gives none.
+        self._has_sequence_numbers = (
+            hasattr(Subscription, "CallbackType") and "fastrtps" in get_rmw_implementation_identifier()
+        )
+        self._sequence_numbers: dict[Source, int] = {}
+        self.refresh()
 
     def subscribe(self, source: Source, message_type: Any) -> None:
         """Feed `source` from its topic, in place of any earlier subscription."""
@@ -49,122 +65,48 @@ class PlainExecutor:
 
         qos = listening(1 if self._keeps_only_newest(source) else SENSOR_QUEUE)
         self._sensors[source] = self._node.create_subscription(
-            message_type, source.topic, push, qos, raw=True, callback_group=self._group
+            message_type, source.topic, push, qos, raw=True, callback_group=self._sensor_group
         )
         self.refresh()
 
-    def _keeps_only_newest(self, source: Source) -> bool:
-        return False
+    def add_reader(self, message_type: Any, topic: str, read: Callable[[Any], None], qos: Any) -> Any:
+        """Subscribe, and call `read` with the subscription when it may have messages. `read` takes them."""
+        subscription = self._node.create_subscription(
+            message_type, topic, lambda message: None, qos, callback_group=self._by_hand
+        )
+        self._readers[subscription] = read
+        self.refresh()
+        return subscription
+
+    def remove_reader(self, subscription: Any) -> None:
+        del self._readers[subscription]
+        self._node.destroy_subscription(subscription)
+        self.refresh()
 
     def refresh(self) -> None:
         """Take note of new subscriptions, services and clients."""
-
-    def idle(self, timeout: float, urgent_only: bool = False) -> None:
-        """Serve callbacks. Returns after some were served, or after `timeout` seconds.
-
-        With `urgent_only`, calls to services other than `urgent_services` may be left waiting.
-        """
-        if not self._spinning:  # a service that drains must not spin the executor that called it
-            self._spinning = True
-            try:
-                self._executor.spin_once(timeout_sec=max(timeout, 0.0))
-            finally:
-                self._spinning = False
-
-    def drain(self) -> None:
-        """Push all waiting sensor messages into their sources."""
-        # A spin serves one callback, which need not be a sensor's. The bound keeps 2 kHz from holding us here.
-        fruitless = 0
-        for _ in range(_MOST_SPINS):
-            before = sum(source.received for source in self._sensors)
-            self.idle(0.0)
-            fruitless += sum(source.received for source in self._sensors) == before
-            if fruitless == 3:
-                break
-
-    def await_message(self, source: Source, timeout: float) -> bool:
-        """Wait for the next message on `source`, and drain."""
-        before, end = source.received, time.monotonic() + timeout
-        while source.received == before and (left := end - time.monotonic()) > 0:
-            self.idle(left)
-        self.drain()
-        return source.received > before
-
-    def close(self) -> None:
-        """Before rclpy shuts down, or the executor's finaliser may print a traceback."""
-        self._executor.shutdown(timeout_sec=0.0)
-
-    def answer_waiting(self, service: Any, response: Any) -> None:
-        """Give `response` to every call that waits on `service`, without running its callback.
-
-        The public API has no way to, so both executors take the calls as the executor does.
-        """
-        while (call := service.handle.service_take_request(service.srv_type.Request)) and call[0] is not None:
-            service.send_response(response, call[1])
-
-
-class _NeverExecuted(ReentrantCallbackGroup):
-    """Keeps the executor's hands off the sensor subscriptions."""
-
-    def can_execute(self, entity: Any) -> bool:
-        return False
-
-
-class WaitSetExecutor(PlainExecutor):
-    """Waits on rcl's wait set itself, and leaves sensor messages queued in DDS until a tick takes them."""
-
-    name = "direct"
-
-    def __init__(self, node: Any, clock: Callable[[], float], wait_set_type: Any) -> None:
-        super().__init__(node, clock)
-        self._group = _NeverExecuted()
-        self._wait_set_type = wait_set_type
-        # Humble's rclpy passes none on, and Cyclone DDS gives none.
-        self._has_sequence_numbers = (
-            hasattr(Subscription, "CallbackType") and "fastrtps" in get_rmw_implementation_identifier()
-        )
-        self._sequence_numbers: dict[Source, int] = {}
-        self._sample_set = wait_set_type(1, 0, 0, 0, 0, 0, node.context.handle)
-        self.refresh()
-
-    def _keeps_only_newest(self, source: Source) -> bool:
-        """Taking the older ones serves only to count them, which sequence numbers do for free."""
-        return source.newest_suffices and self._has_sequence_numbers
-
-    def refresh(self) -> None:
-        node = self._node
         takers = [(source, sub.handle.take_message, sub.msg_type) for source, sub in self._sensors.items()]
         self._queued = [taker for taker in takers if not self._keeps_only_newest(taker[0])]
         self._newest = [taker for taker in takers if self._keeps_only_newest(taker[0])]
-        self._others = [sub for sub in node.subscriptions if sub.callback_group is not self._group]
-        self._everything = self._wait_set(list(node.services), list(node.clients))
-        self._urgent = self._wait_set(self.urgent_services, [])  # each member costs time on every wait
-
-    def _wait_set(self, services: list[Any], clients: list[Any]) -> tuple[Any, list[tuple[Any, Any]]]:
-        counts = len(self._others), 0, 0, len(clients), len(services), 0
-        waits = self._wait_set_type(*counts, self._node.context.handle)
-        return waits, [
-            *((waits.add_subscription, sub.handle) for sub in self._others),
-            *((waits.add_service, service.handle) for service in services),
-            *((waits.add_client, client.handle) for client in clients),
-        ]
+        others = [service for service in self._node.services if service not in self.urgent_services]
+        self._all_services = [*self.urgent_services, *others]
+        for service in self._all_services:
+            service.callback_group = self._by_hand
 
     def idle(self, timeout: float, urgent_only: bool = False) -> None:
-        (waits, members), others = self._urgent if urgent_only else self._everything, self._others
-        waits.clear_entities()
-        for add, handle in members:
-            add(handle)
-        waits.wait(max(0, int(timeout * 1e9)))
-        calls = len(waits.get_ready_entities("service")) + len(waits.get_ready_entities("client"))
-        for sub in [sub for index, sub in enumerate(others) if waits.is_ready("subscription", index)]:
-            for _ in range(SENSOR_QUEUE):
-                if (taken := sub.handle.take_message(sub.msg_type, sub.raw)) is None:
-                    break
-                sub.callback(taken[0])
-        for _ in range(calls):  # rare, so the executor's cost does not matter
-            self._executor.spin_once(timeout_sec=0.0)
+        """Serve callbacks. Returns after some were served, or after `timeout` seconds at the latest.
+
+        With `urgent_only`, calls to services other than `urgent_services` may be left waiting.
+        """
+        self._executor.spin_once(timeout_sec=min(max(timeout, 0.0), _POLL_SECONDS))
+        for subscription, read in list(self._readers.items()):
+            if subscription in self._readers:
+                read(subscription)
+        for service in self.urgent_services if urgent_only else self._all_services:
+            self.services.serve(service)
 
     def drain(self) -> None:
+        """Push all waiting sensor messages into their sources."""
         now = self._clock()
         for source, take, message_type in self._queued:
             for _ in range(SENSOR_QUEUE):
@@ -179,12 +121,88 @@ class WaitSetExecutor(PlainExecutor):
                 self._sequence_numbers[source] = number
 
     def await_message(self, source: Source, timeout: float) -> bool:
+        """Wait for the next message on `source`, and drain."""
+        before, end = source.received, time.monotonic() + timeout
+        while source.received == before and (left := end - time.monotonic()) > 0:
+            self.idle(left, urgent_only=True)
+        self.drain()
+        return source.received > before
+
+    def close(self) -> None:
+        """Before rclpy shuts down, or the executor's finaliser may print a traceback."""
+        self.services.close()
+        self._executor.shutdown(timeout_sec=0.0)
+
+    def _keeps_only_newest(self, source: Source) -> bool:
+        return False
+
+
+class WaitSetExecutor(PlainExecutor):
+    """Waits on rcl's wait set itself, and leaves sensor messages queued in DDS until a tick takes them."""
+
+    name = "direct"
+
+    def __init__(self, node: Any, clock: Callable[[], float], wait_set_type: Any) -> None:
+        self._wait_set_type = wait_set_type
+        self._sample_set = wait_set_type(1, 0, 0, 0, 0, 0, node.context.handle)
+        super().__init__(node, clock)
+        self._sensor_group = self._by_hand
+
+    def refresh(self) -> None:
+        super().refresh()
+        others = [
+            sub for sub in self._node.subscriptions if not isinstance(sub.callback_group, NeverExecuted)
+        ]
+        self._listeners = {**self._readers, **dict.fromkeys(others, _run_callbacks)}
+        self._everything = self._wait_set(self._all_services, list(self._node.clients))
+        self._urgent = self._wait_set(self.urgent_services, [])  # each member costs time on every wait
+
+    def idle(self, timeout: float, urgent_only: bool = False) -> None:
+        waits, members, services = self._urgent if urgent_only else self._everything
+        waits.clear_entities()
+        for add, handle in members:
+            add(handle)
+        waits.wait(max(0, int(timeout * 1e9)))
+        calls, responses = waits.get_ready_entities("service"), waits.get_ready_entities("client")
+        for sub in [
+            sub for index, sub in enumerate(self._listeners) if waits.is_ready("subscription", index)
+        ]:
+            if sub in self._listeners:  # an earlier callback may have removed it
+                self._listeners[sub](sub)
+        for service in services if calls else ():
+            if service.handle.pointer in calls:
+                self.services.serve(service)
+        for _ in responses:  # rare, so the executor's cost does not matter
+            self._executor.spin_once(timeout_sec=0.0)
+
+    def await_message(self, source: Source, timeout: float) -> bool:
         waits, before = self._sample_set, source.received
         waits.clear_entities()
         waits.add_subscription(self._sensors[source].handle)
         waits.wait(max(0, int(timeout * 1e9)))
         self.drain()
         return source.received > before
+
+    def _keeps_only_newest(self, source: Source) -> bool:
+        """Taking the older ones serves only to count them, which sequence numbers do for free."""
+        return source.newest_suffices and self._has_sequence_numbers
+
+    def _wait_set(self, services: list[Any], clients: list[Any]) -> tuple[Any, list[Any], list[Any]]:
+        counts = len(self._listeners), 0, 0, len(clients), len(services), 0
+        waits = self._wait_set_type(*counts, self._node.context.handle)
+        members = [
+            *((waits.add_subscription, sub.handle) for sub in self._listeners),
+            *((waits.add_service, service.handle) for service in services),
+            *((waits.add_client, client.handle) for client in clients),
+        ]
+        return waits, members, services
+
+
+def _run_callbacks(subscription: Any) -> None:
+    for _ in range(SENSOR_QUEUE):
+        if (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)) is None:
+            break
+        subscription.callback(taken[0])
 
 
 def make_executor(node: Any, clock: Callable[[], float], direct: bool = True) -> PlainExecutor:
@@ -194,7 +212,7 @@ def make_executor(node: Any, clock: Callable[[], float], direct: bool = True) ->
             from rclpy.impl.implementation_singleton import rclpy_implementation as implementation
 
             wait_set = implementation.WaitSet
-            _ = implementation.Subscription.take_message, wait_set.is_ready, wait_set.get_ready_entities
+            _ = wait_set.is_ready, wait_set.get_ready_entities
             wait_set(1, 0, 0, 0, 0, 0, node.context.handle)
         except (ImportError, AttributeError, TypeError) as error:
             log.warning("this rclpy lacks the wait-set API (%s): using its executor, which is slower", error)

@@ -132,7 +132,9 @@ class _Session:
     def _read_graph(self) -> None:
         node, capture = self._node, self._capture
         for name, _ in node.get_topic_names_and_types():
-            if publishers := list(map(_endpoint, node.get_publishers_info_by_topic(name))):
+            found = map(_endpoint, node.get_publishers_info_by_topic(name))
+            # A watchdog only ever damps, so it is no rival.
+            if publishers := [each for each in found if not each.owner.endswith(topics.WATCHDOG_SUFFIX)]:
                 capture.publishers[name] = publishers
                 capture.types[name] = sorted({each.type for each in publishers})
             if subscribers := list(map(_endpoint, node.get_subscriptions_info_by_topic(name))):

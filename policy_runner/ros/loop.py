@@ -21,6 +21,10 @@ _SERVICE_SECONDS = 0.09
 _LONGEST_WAIT = 0.05
 # Time for DDS to discover a rival or a latched emergency stop, before anything may start.
 _DISCOVERY_SECONDS = 1.0
+# How long the watchdog may take to start and to find the driver, before we take requests all the same.
+_WATCHDOG_SECONDS = 10.0
+# No command is repeated this close before the loop wakes for a tick.
+_REPEAT_MARGIN = 0.0003
 # On sim time, how long a tick waits on the wall clock for samples that a simulator sends after its clock.
 _SIM_PATIENCE_SECONDS = 0.25
 _PAUSED_SECONDS = 1.0
@@ -76,10 +80,11 @@ class TickLoop:
         node.request(Event("block", "discovery", "the node is still starting"))
         if node.sim_time:
             node.request(Event("block", "clock", _NO_CLOCK))
-        while True:
+        while not self._stop.raised:
+            node.executor.idle(min(node.keep_up(), _LONGEST_WAIT))
             node.watch_graph()
-            node.executor.idle(_LONGEST_WAIT)
-            if self._stop.raised or time.monotonic() > node.created + _DISCOVERY_SECONDS:
+            waited = time.monotonic() - node.created
+            if waited > (_DISCOVERY_SECONDS if node.watchdog.settled else _WATCHDOG_SECONDS):
                 break
         node.request(Event("block", "discovery"))
         if node.settings.autostart:
@@ -89,10 +94,11 @@ class TickLoop:
     def _turn_on_wall_time(self) -> None:
         schedule, executor = self._schedule, self._node.executor
         wake = schedule.opens - self._lead
+        longest = min(self._node.keep_up(time.monotonic() < wake - _REPEAT_MARGIN), _LONGEST_WAIT)
         now = time.monotonic()
         urgent_only = self._node.latest.mode == "run" and now < self._served + _SERVICE_SECONDS
         self._served = self._served if urgent_only else now
-        executor.idle(min(wake - now, _LONGEST_WAIT), urgent_only)
+        executor.idle(min(wake - now, longest), urgent_only)
         if time.monotonic() < wake:
             return
         if self._on_samples and schedule.fast and self._node.latest.mode == "run":
@@ -102,8 +108,7 @@ class TickLoop:
         self._lead += 0.1 * (min(time.monotonic() - wake, self._period / 10) - self._lead)
         if slow := not schedule.fast:
             self._synchronizer.begin_round()
-        left = schedule.closes - time.monotonic()
-        on_sample = self._on_samples and left > 0 and executor.await_message(self._joints, left)
+        on_sample = self._on_samples and self._await_sample()
         sampled = time.monotonic()
         if on_sample and slow:
             self._await_other_sensors(self._period / 4)
@@ -115,7 +120,7 @@ class TickLoop:
 
     def _turn_on_sim_time(self) -> None:
         node, schedule = self._node, self._schedule
-        node.executor.idle(_LONGEST_WAIT)
+        node.executor.idle(min(node.keep_up(), _LONGEST_WAIT))
         now, before = node.now(), self._sim_now
         if now == before:
             # Samples that come just ahead of their clock stay queued, or they would seem a step old.
@@ -137,12 +142,22 @@ class TickLoop:
         self._tick(now, on_sample=False)
         self._synchronizer.begin_round()
 
+    def _await_sample(self) -> bool:
+        """Slow sensors make for a long wait, in which the heartbeat and the repeats must go on."""
+        node, schedule = self._node, self._schedule
+        while (left := schedule.closes - time.monotonic()) > 0:
+            longest = left if schedule.fast and left < node.watchdog.interval else min(left, node.keep_up())
+            if node.executor.await_message(self._joints, longest):
+                return True
+        return False
+
     def _await_other_sensors(self, seconds: float) -> None:
         node, started, end = self._node, self._node.now(), time.monotonic() + seconds
         while source := self._synchronizer.awaited():
             if time.monotonic() > end or abs(node.now() - started) > self._period / 4:
                 return self._synchronizer.give_up()
             if not node.executor.await_message(source, 0.001):
+                node.keep_up()
                 node.executor.idle(0.0)  # a stop does not wait, and neither does a free-running clock
 
     def _tick(self, due: float, on_sample: bool) -> None:

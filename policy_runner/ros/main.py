@@ -1,7 +1,8 @@
-"""The executables `policy_node` and `sim_node`: signals, logging and exit codes."""
+"""The executables `policy_node`, `sim_node` and `policy_watchdog`: signals, logging and exit codes."""
 
 import logging
 import os
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -21,19 +22,59 @@ def sim_node() -> NoReturn:
     _main(_run_sim_node)
 
 
+def policy_watchdog() -> NoReturn:
+    _main(_run_standalone_watchdog)
+
+
+def child_watchdog(name: str, namespace: str, descriptor: int, priority: int) -> NoReturn:
+    """The watchdog that a policy node starts. No signal ends it: a service manager signals every process at once."""
+
+    def run(stop: StopFlag) -> int:
+        import rclpy.node
+
+        from policy_runner.ros import realtime
+        from policy_runner.ros.logs import never_waiting
+        from policy_runner.ros.settings import RealtimeSettings
+        from policy_runner.ros.watchdog.child import watch_parent
+
+        ros = rclpy.node.Node(name, namespace=namespace, start_parameter_services=False)
+        with never_waiting(_log_to(ros.get_logger().name)):
+            # Above the node, or a control thread that spins would keep it from running.
+            realtime.prioritise(RealtimeSettings(priority=min(priority + 1, 99) if priority else 0))
+            watch_parent(ros, socket.socket(fileno=descriptor))
+        return 0
+
+    _main(run)
+
+
 def _run_policy_node(stop: StopFlag) -> int:
+    from policy_runner.ros.logs import never_waiting
     from policy_runner.ros.loop import TickLoop
     from policy_runner.ros.node import PARAMETERS, PolicyNode
 
-    node = PolicyNode(_create_node("policy_runner", PARAMETERS))
-    cause = ""
-    try:
-        TickLoop(node, stop).run()
-    except BaseException as error:
-        cause = f"uncaught {type(error).__name__}: {one_line(error)}"
-        raise
-    finally:
-        node.close(cause)
+    ros = _create_node("policy_runner", PARAMETERS)
+    handler = _log_to(ros.get_logger().name)
+    node, cause = PolicyNode(ros), ""
+    with never_waiting(handler):
+        try:
+            TickLoop(node, stop).run()
+        except BaseException as error:
+            cause = f"uncaught {type(error).__name__}: {one_line(error)}"
+            raise
+        finally:
+            node.close(cause)
+    return 0
+
+
+def _run_standalone_watchdog(stop: StopFlag) -> int:
+    from policy_runner.ros.logs import never_waiting
+    from policy_runner.ros.parameters import declare
+    from policy_runner.ros.watchdog.standalone import StandaloneSettings, watch_topic
+
+    ros = _create_node("policy_watchdog", [StandaloneSettings])
+    settings = declare(ros, StandaloneSettings)
+    with never_waiting(_log_to(ros.get_logger().name)):
+        watch_topic(ros, settings, stop)
     return 0
 
 
@@ -46,31 +87,19 @@ def _run_sim_node(stop: StopFlag) -> int:
 def _create_node(name: str, records: Any) -> Any:
     from policy_runner.ros.parameters import create_node
 
-    handler = _RosLogHandler(name)
-    log.handlers, log.propagate = [handler], False
-    log.setLevel(logging.INFO)
+    _log_to(name)
     node = create_node(name, records)
-    handler.logger = node.get_logger()
+    _log_to(node.get_logger().name)
     return node
 
 
-class _RosLogHandler(logging.Handler):
-    """Lets the ROS-free layers use `logging`, and still reach the console and /rosout."""
+def _log_to(logger_name: str) -> Any:
+    from policy_runner.ros.logs import RosLogHandler
 
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        import rclpy.logging
-
-        self.logger = rclpy.logging.get_logger(name)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # rclpy ties a severity to each call site, so these cannot be one line.
-        if record.levelno >= logging.ERROR:
-            self.logger.error(record.getMessage())
-        elif record.levelno >= logging.WARNING:
-            self.logger.warning(record.getMessage())
-        else:
-            self.logger.info(record.getMessage())
+    handler = RosLogHandler(logger_name)
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    return handler
 
 
 def _main(run: Callable[[StopFlag], int]) -> NoReturn:
@@ -107,6 +136,8 @@ def _start_rclpy() -> Any:
             "install its wheels from the policy_runner checkout: pip install '.[ros]'"
         ) from None
     disable_type_propagation()
+    if os.isatty(2):  # ROS cannot tell, through the pipe that `never_waiting` puts in between
+        os.environ.setdefault("RCUTILS_COLORIZED_OUTPUT", "1")
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except Exception as error:

@@ -15,7 +15,7 @@ from std_srvs.srv import Trigger
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
-from policy_runner.core.state import Event, EventKind, Frame, JointCommand, Reply, Tick
+from policy_runner.core.state import MOVING, Event, EventKind, Frame, JointCommand, Reply, Tick
 from policy_runner.core.typed import Record
 from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.interface import InterfaceSettings
@@ -25,15 +25,18 @@ from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policies, load_policy
 from policy_runner.policy.timing import choose_thread
 from policy_runner.recorder.flight_recorder import RecorderSettings
-from policy_runner.ros import realtime
+from policy_runner.ros import realtime, topics
 from policy_runner.ros.command_publisher import CommandPublisher
 from policy_runner.ros.diagnostics import Diagnostics
 from policy_runner.ros.executors import make_executor
+from policy_runner.ros.extensions.controller_manager import ControllerManager
 from policy_runner.ros.extensions.extension import Extension
 from policy_runner.ros.extensions.recorder import RecorderExtension
 from policy_runner.ros.extensions.table import EXTENSIONS
 from policy_runner.ros.interlocks.estop import EmergencyStop
 from policy_runner.ros.interlocks.rivals import RivalCheck
+from policy_runner.ros.interlocks.watchdog import Watchdog, WatchdogProcess
+from policy_runner.ros.mode_publisher import ModePublisher
 from policy_runner.ros.parameters import declare
 from policy_runner.ros.settings import NodeSettings
 from policy_runner.ros.subscriptions import Subscriptions
@@ -48,6 +51,8 @@ PARAMETERS: list[type[Record]] = [
     *(kind.Parameters for kind in EXTENSIONS),
 ]
 _STARTERS: tuple[EventKind, ...] = ("stand", "start")
+# Blocks under which a stop in `passive` sends nothing: it could drop a robot that another controller holds up.
+_OTHER_COMMANDERS = ("discovery", "built-in controller")
 _SERVICES: tuple[EventKind, ...] = (*_STARTERS, "stop", "reset", "lie_down")
 
 
@@ -60,6 +65,8 @@ class PolicyNode:
         self.created = time.monotonic()
         self.settings = settings = declare(ros, NodeSettings)
         control, output = declare(ros, Settings), declare(ros, InterfaceSettings)
+        watched = settings.watchdog.enabled and not settings.dry_run
+        self._child = WatchdogProcess(ros, settings) if watched else None
         self.policies = _load_policies(settings)
         self._supervisor = Supervisor(self.policies, control)
         self.robot = self._supervisor.robot
@@ -75,8 +82,8 @@ class PolicyNode:
             (lambda: clock.now().nanoseconds * 1e-9) if self.sim_time else time.monotonic
         )
         self.executor = make_executor(ros, self.now, settings.loop == "direct")
-        deadline = settings.deadline_periods * self.robot.period
-        self._publisher = CommandPublisher(ros, self.interface, deadline, settings.dry_run)
+        self.publisher = CommandPublisher(ros, self.interface, settings, self.robot.period, self.now)
+        self._modes = ModePublisher(ros, settings.dry_run)
         self._subscriptions = Subscriptions(ros, self.executor)
         for source in self.inputs.sources:
             self.subscribe(source)
@@ -84,16 +91,24 @@ class PolicyNode:
         self._frame = self.inputs.frame(self.now(), step=False)
         self.latest = Tick("passive", None, "", next(iter(self.policies)))
         self._starters: list[Any] = []
+        self._blocks: dict[str, str] = {}
 
         self.diagnostics = Diagnostics(self, self.executor.name)
-        self._estop = EmergencyStop(self)
-        self._rivals = RivalCheck(self, control.guards.rival, self.created)
+        self._estop = EmergencyStop(self, self.executor)
+        self._rivals = RivalCheck(
+            self, self.publisher, control.guards.rival, self.created, self._cancel_autostart
+        )
+        self.watchdog = Watchdog(self, self.publisher, self._supervisor.guards, self._child)
         self._extensions: list[Extension] = [
             RecorderExtension(self, declare(ros, RecorderSettings), self._supervisor)
         ]
         for kind in EXTENSIONS:
             if kind.wanted(self, parameters := declare(ros, kind.Parameters, kind.writable)):
                 self._extensions.append(kind(self, parameters))
+        manager = next((each for each in self._extensions if isinstance(each, ControllerManager)), None)
+        self.watchdog.begin(
+            self._modes.fault_publisher.topic_name, *(manager.to_deactivate() if manager else ("", ""))
+        )
         ros.add_on_set_parameters_callback(self._set_parameters)
         self.executor.refresh()
 
@@ -104,13 +119,29 @@ class PolicyNode:
         framed = time.perf_counter()
         tick = self._supervisor.tick(frame)
         decided = time.perf_counter()
-        self._publisher.send(tick, frame.stamp)
+        self._publish(frame, tick)
         self._frame, self.latest = frame, tick
         if step:
             self.diagnostics.note(tick, time.perf_counter() - started, decided - framed)
         for extension in self._extensions:
             extension.after_tick(frame, tick)
+        self.watchdog.after_tick(frame, tick)
         return tick
+
+    def keep_up(self, repeat: bool = True) -> float:
+        """Between waits: heed a watchdog, send the heartbeat and repeat the command. Returns the longest next wait."""
+        watchdog, publisher = self.watchdog, self.publisher
+        if watchdog.tripped():
+            cause, watchdog.cause = watchdog.cause, ""
+            self.request(Event("fault", text=cause))
+        if repeat and publisher.next_repeat < math.inf and self.now() >= publisher.next_repeat:
+            publisher.repeat()
+        if (wall := time.monotonic()) >= watchdog.next_beat:
+            watchdog.beat()
+        return (
+            min(watchdog.next_beat, publisher.next_repeat if repeat and not self.sim_time else math.inf)
+            - wall
+        )
 
     def queue(self, event: Event) -> None:
         self._events.append(event)
@@ -120,11 +151,17 @@ class PolicyNode:
 
     def request(self, event: Event) -> Reply:
         (reply,) = self.tick([event], step=False).replies
+        if event.kind == "block":
+            self._blocks[event.name] = event.text
+        if self.latest.mode == "passive" and (
+            event.kind == "stop" or (event.kind == "estop" and event.value)
+        ):
+            reply = Reply(True, self._damp_once())
         if event.kind == "stop":
             # Services are not served in the order of their calls, and a start from before must not undo it.
             overtaken = Trigger.Response(success=False, message="a stop came in meanwhile")
             for service in self._starters:
-                self.executor.answer_waiting(service, overtaken)
+                self.executor.services.refuse_waiting(service, overtaken)
         if event.kind in _STARTERS and not reply.accepted:
             return Reply(False, self._with_seen_names(reply.message))
         return reply
@@ -151,6 +188,10 @@ class PolicyNode:
         return self.ros.create_service(Trigger, f"~/{name}", serve)
 
     def offer_services(self) -> None:
+        """Call once DDS has had time to discover the others."""
+        if self._estop.engaged:
+            self._damp_once()
+        self._modes.speak_if_alone()
         services = {kind: self.add_service(kind, partial(self._serve, kind)) for kind in _SERVICES}
         self._starters = [services[kind] for kind in _STARTERS]
         self.executor.urgent_services = [services["stop"]]
@@ -170,37 +211,76 @@ class PolicyNode:
         self._subscriptions.follow_types()
         self._estop.watch_graph()
         self._rivals.watch_graph()
+        self.watchdog.watch_graph()
+        if self._starters:
+            self._modes.speak_if_alone()
         for extension in self._extensions:
             extension.watch_graph()
 
     def publish_diagnostics(self) -> None:
         statuses = [status for extension in self._extensions for status in extension.statuses()]
-        self.diagnostics.publish([self._rivals.status(), *statuses])
+        self.diagnostics.publish([self._rivals.status(), self.watchdog.status(), *statuses])
 
     def close(self, cause: str) -> None:
         """Leave the robot damping, whatever has gone wrong. `cause` is empty for a plain exit."""
         event = Event("fault", text=cause) if cause else Event("stop")
         frame = msgspec.structs.replace(self._frame, events=[event], step=False)
         try:
-            try:
-                tick = self._supervisor.tick(frame)
-                self._publisher.send(tick, frame.stamp)
-            except Exception:
-                if self.latest.command is not None:
-                    damping = self.robot.damping_command(self.latest.command.position)
-                    self._publisher.send_command(JointCommand(damping), frame.stamp, damping=True)
-                raise
-            if tick.command is not None:
-                for _ in range(2):  # a best-effort subscriber may lose one
-                    time.sleep(0.01)
-                    self._publisher.send_command(tick.command, frame.stamp, damping=True)
+            tick = self._damp_at_exit(frame)
+            self.watchdog.disarm()
             for extension in self._extensions:
                 extension.after_tick(frame, tick)
         finally:
-            self._publisher.flush()
+            topics.flush([*self.publisher.publishers, *self._modes.publishers])
             for extension in reversed(self._extensions):  # the recorder last: it may wait for its writing
                 extension.close()
             self.executor.close()
+            if self._child:
+                self._child.close()
+
+    def _publish(self, frame: Frame, tick: Tick) -> None:
+        if not self.watchdog.permits(frame, tick):
+            return  # the robot is being damped, and `keep_up` latches that next
+        # Damping waits for nothing. Otherwise the mode goes first: a harness lets go on `run`.
+        if moving := tick.mode in MOVING:
+            self._modes.update(tick)
+        if tick.mode == "passive":
+            self.publisher.stop_repeating()
+        if tick.command is not None:
+            self.publisher.send(tick.command, frame, damping=not moving, repeat=tick.mode != "passive")
+        self._modes.update(tick)
+        for warning in tick.warnings:
+            log.warning("%s", warning)
+
+    def _damp_once(self) -> str:
+        """A stop in `passive`. An earlier node may have left the robot stiff."""
+        if (
+            self.settings.dry_run
+            or any(map(self._blocks.get, _OTHER_COMMANDERS))
+            or self._rivals.commanding()
+        ):
+            return "passive: nothing was sent, since something else may be commanding the robot"
+        self.tick([Event("damp")], step=False)
+        return "passive: damping was sent once"
+
+    def _cancel_autostart(self) -> None:
+        self.tick([Event("stop")], step=False)
+
+    def _damp_at_exit(self, frame: Frame) -> Tick:
+        try:
+            tick = self._supervisor.tick(frame)
+            self._publish(frame, tick)
+        except Exception:
+            if self.latest.command is not None and self.latest.mode != "passive":
+                damping = self.robot.damping_command(self.latest.command.position)
+                self.publisher.send(JointCommand(damping), frame, damping=True)
+            raise
+        if tick.command is not None:
+            for _ in range(2):  # a best-effort subscriber may lose one
+                self.watchdog.after_tick(frame, tick)
+                time.sleep(0.01)
+                self.publisher.send(tick.command, frame, damping=True)
+        return tick
 
     def _serve(self, kind: EventKind) -> Reply:
         if kind in _STARTERS:

@@ -13,6 +13,20 @@ class RealtimeSettings(Record, frozen=True):
     lock_memory: Annotated[bool, doc("Lock the node's pages in memory.")] = False
 
 
+class WatchdogSettings(Record, frozen=True):
+    """The process that damps the robot when the node cannot."""
+
+    enabled: Annotated[
+        bool, doc("Start a second process that damps the robot when the node dies or hangs.")
+    ] = True
+    timeout: Annotated[
+        float,
+        doc(
+            "How long the control thread may be silent before a watchdog damps the robot, s.", ge=0.02, le=60
+        ),
+    ] = 0.1
+
+
 class NodeSettings(Record, frozen=True):
     """What the policy node loads, and how its loop runs."""
 
@@ -40,6 +54,15 @@ class NodeSettings(Record, frozen=True):
     deadline_periods: Annotated[
         float, doc("The DDS deadline offered on the command topic, in periods. 0 is none.", ge=0, le=1000)
     ] = 2.5
+    command_rate: Annotated[
+        float,
+        doc(
+            "Repeat the last command between ticks at this rate, Hz. With 0, each tick sends one.",
+            ge=0,
+            le=2000,
+        ),
+    ] = 0.0
+    watchdog: WatchdogSettings = WatchdogSettings()
     realtime: RealtimeSettings = RealtimeSettings()
 
 

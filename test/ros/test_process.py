@@ -150,8 +150,9 @@ def test_the_command_topic_offers_a_deadline_and_the_shipped_parameter_file_hold
         <= defaults.items()
     )
     with ros.open_rig(tmp_path, walker, "--params-file", str(shipped)) as rig:
-        (offer,) = rig.wait(lambda: rig.node.get_publishers_info_by_topic("joint_targets"))
-        assert offer.qos_profile.deadline.nanoseconds == pytest.approx(50e6, rel=1e-3)
+        rig.wait(lambda: rig.node.count_publishers("joint_targets") == 2)  # the node and its watchdog
+        for offer in rig.node.get_publishers_info_by_topic("joint_targets"):
+            assert offer.qos_profile.deadline.nanoseconds == pytest.approx(50e6, rel=1e-3)
         request = DescribeParameters.Request(names=list(defaults))
         described = rig.call_service(
             "policy_runner/describe_parameters", DescribeParameters, request

@@ -63,6 +63,8 @@ class Graph:
     def start(self, executable, *ros_arguments, **parameters):
         """Start `policy_node` or `sim_node`. In a parameter's name, `__` stands for a dot."""
         parameters = {name.replace("__", "."): _plain(value) for name, value in parameters.items()}
+        if executable == "policy_node":  # the test machine may stall for longer than a robot may
+            parameters.setdefault("watchdog.timeout", 20.0)
         child = start_node(executable, parameters, self.environment, self.folder, *ros_arguments)
         self.children.append(self.stack.enter_context(child))
         return self.children[-1]

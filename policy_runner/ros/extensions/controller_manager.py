@@ -74,6 +74,12 @@ class ControllerManager(Extension):
         if settings.deactivate and not self._switch:
             log.warning("the controller will keep its last target after a fault or an exit: %s", problem)
 
+    def to_deactivate(self) -> tuple[str, str]:
+        """The manager's service and the controller, for the watchdog. Both are empty if there is nothing to do."""
+        if not self._switch or not self._settings.deactivate:
+            return "", ""
+        return self._node.ros.resolve_service_name(f"{self._manager}/switch_controller"), self._controller
+
     def after_tick(self, frame: Frame, tick: Tick) -> None:
         if self._switch:
             if tick.mode in MOVING:

@@ -19,7 +19,7 @@ class RecorderExtension(Extension):
     def __init__(self, node: NodeContext, parameters: RecorderSettings, supervisor: Supervisor) -> None:
         self._enabled = parameters.flight_recorder.enabled
         # Frames are timed by the monotonic clock, and bags by the calendar.
-        offset = time.time_ns() - time.monotonic_ns() if node.now is time.monotonic else 0
+        offset = 0 if node.sim_time else time.time_ns() - time.monotonic_ns()
         self._recorder = FlightRecorder(supervisor, parameters, offset, node.settings.realtime.cpus)
         if self._recorder.run:
             log.info("recording to %s", self._recorder.run)

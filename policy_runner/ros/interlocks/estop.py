@@ -2,67 +2,106 @@
 
 import logging
 import time
+from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.utilities import get_rmw_implementation_identifier
 from std_msgs.msg import Bool
 
 from policy_runner.core.state import Event
-from policy_runner.ros import topics
-from policy_runner.ros.context import NodeContext
+from policy_runner.ros import rcl, topics
+from policy_runner.ros.context import NodeContext, StartBlock
+from policy_runner.ros.executors import PlainExecutor
 
 log = logging.getLogger(__name__)
 
 _LATCHED_SECONDS = 1.0
+_QUEUE = 100  # one publisher's message must not push out another's
 
 
 class EmergencyStop:
-    """Listens to `estop`. No one QoS hears every publisher, loses nothing and is latched, so it follows theirs."""
+    """Any publisher's `true` engages it. It is released once every live publisher's last word is `false`.
 
-    def __init__(self, node: NodeContext) -> None:
+    No one QoS hears every publisher, loses nothing and gets a latched message, so it subscribes with theirs.
+    """
+
+    def __init__(self, node: NodeContext, executor: PlainExecutor) -> None:
         self._node = node
-        self._engaged = self._warned = False
-        self._awaited_until: float | None = None
-        self._durabilities: set[DurabilityPolicy] = set()
-        node.listen(Bool, "estop", self._hear, topics.listening(10))
+        self._executor = executor
+        self.engaged = False
+        self._last_words: dict[bytes, rcl.TakenBool] = {}  # by sender
+        self._live: dict[bytes, Any] = {}  # the graph's publishers, by id
+        self._reliable: dict[DurabilityPolicy, Any] = {}  # our subscriptions
+        self._block = StartBlock(node, "estop")
+        self._awaited_until = 0.0
+        self._warning = ""
+        # Cyclone DDS tells senders apart, but by other ids than those in the graph.
+        self._same_ids = "fastrtps" in get_rmw_implementation_identifier()
+        executor.add_reader(Bool, "estop", self._read, topics.listening(_QUEUE))
 
     def watch_graph(self) -> None:
-        for publisher in topics.publishers(self._node.ros, "estop"):
+        self._follow_publishers()
+        if self.engaged:
+            self._release_if_all_agree()
+        self._await_latched()
+
+    def _read(self, subscription: Any) -> None:
+        heard = None
+        for _ in range(_QUEUE):
+            if (word := rcl.take_bool(subscription)) is None:
+                break
+            if word.data and not self.engaged:
+                self.engaged = True
+                self._node.request(Event("estop", value=1.0))
+            # A message can come on several subscriptions, and an old `false` must not follow a `true`.
+            last = self._last_words.get(word.sender, word)
+            if word.data or word.sent >= last.sent:
+                self._last_words[word.sender] = word._replace(sent=max(word.sent, last.sent))
+            heard = word
+        if heard and (self._block.reason or (self.engaged and not heard.data)):
+            self.watch_graph()
+
+    def _follow_publishers(self) -> None:
+        before = self._live
+        found = topics.publishers(self._node.ros, "estop")
+        self._live = {bytes(each.endpoint_gid[: rcl.GID_BYTES]): each for each in found}
+        if not self._same_ids and before.keys() - self._live.keys():
+            self._last_words.clear()  # one of them is from a publisher that has gone, so ask again
+            if self.engaged and (latched := self._reliable.pop(DurabilityPolicy.TRANSIENT_LOCAL, None)):
+                self._executor.remove_reader(latched)
+        for sender, publisher in self._live.items():
             offer = publisher.qos_profile
-            if offer.reliability == ReliabilityPolicy.RELIABLE and offer.durability not in self._durabilities:
-                self._durabilities.add(offer.durability)
-                latched = offer.durability == DurabilityPolicy.TRANSIENT_LOCAL
-                hear, qos = (
-                    (self._hear_latched, topics.LATCHED) if latched else (self._hear, QoSProfile(depth=10))
-                )
-                self._node.listen(Bool, "estop", hear, qos)
-                if latched:
-                    self._awaited_until = time.monotonic() + _LATCHED_SECONDS
-                    self._node.request(
-                        Event("block", "estop", "waiting for the emergency stop's latched state")
-                    )
-        if self._awaited_until is not None and time.monotonic() > self._awaited_until:
-            self._stop_waiting()  # it has not published yet
+            if offer.reliability != ReliabilityPolicy.RELIABLE:
+                continue
+            if offer.durability not in self._reliable:
+                qos = QoSProfile(depth=_QUEUE, durability=offer.durability)
+                self._reliable[offer.durability] = self._executor.add_reader(Bool, "estop", self._read, qos)
+            if offer.durability == DurabilityPolicy.TRANSIENT_LOCAL and sender not in before:
+                self._awaited_until = time.monotonic() + _LATCHED_SECONDS
 
-    def _stop_waiting(self) -> None:
-        if self._awaited_until is not None:
-            self._awaited_until = None
-            self._node.request(Event("block", "estop"))
+    def _await_latched(self) -> None:
+        """A latched `true` may be on its way. One that takes too long has not been published yet."""
+        waiting = time.monotonic() < self._awaited_until and self._unheard() > 0
+        self._block.set("waiting for the emergency stop's latched state" if waiting else "")
 
-    def _hear_latched(self, message: Bool) -> None:
-        self._hear(message)
-        self._stop_waiting()
+    def _unheard(self) -> int:
+        if self._same_ids:
+            return len(self._live.keys() - self._last_words.keys())
+        return len(self._live) - len(self._last_words)
 
-    def _hear(self, message: Bool) -> None:
-        if message.data == self._engaged:
-            return
-        # A message does not say who sent it, so one button's `false` could release another that is pressed.
-        if not message.data and len(senders := topics.publishers(self._node.ros, "estop")) > 1:
-            if not self._warned:
-                names = ", ".join(map(topics.owner, senders))
-                log.warning(
-                    "estop stays engaged while it has several publishers (%s): combine them in one", names
-                )
-            self._warned = True
-            return
-        self._engaged, self._warned = message.data, False
-        self._node.request(Event("estop", value=float(message.data)))
+    def _release_if_all_agree(self) -> None:
+        words = self._last_words
+        # With no publisher left, only a `false` on its way out releases it: a pressed button may have died.
+        if self._same_ids and self._live:
+            words = self._last_words = {
+                sender: word for sender, word in words.items() if sender in self._live
+            }
+        released = sum(not word.data for word in words.values())
+        if words and released == len(words) and self._unheard() <= 0:
+            self.engaged, self._warning = False, ""
+            self._node.request(Event("estop"))
+        elif (
+            released and (names := ", ".join(sorted(map(topics.owner, self._live.values())))) != self._warning
+        ):
+            self._warning = names
+            log.warning("estop stays engaged until each of its publishers has said false: %s", names)
