@@ -22,6 +22,10 @@ _SENSORS = {
     "angular_velocity": "IMU angular velocity",
     "linear_velocity": "base linear velocity (most robots do not measure it: publish an estimate on `odom`)",
 }
+_CHECKED = {
+    True: "checked against a run: it reproduces every row of --run",
+    False: "not checked against a run. That takes a complete contract and --run FILE.npz",
+}
 
 
 @app.command()
@@ -38,6 +42,14 @@ def export(
     config: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="A training or deployment config, or a policy.yaml. Repeatable."),
+    ] = None,
+    runs: Annotated[
+        list[Path] | None,
+        Option(
+            "--run",
+            metavar="FILE.npz",
+            help="A run recorded in training. It supplies what no config says, and proves the rest. Repeatable.",
+        ),
     ] = None,
     robot: Annotated[
         list[str] | None,
@@ -124,6 +136,7 @@ def export(
         source=source.expanduser(),
         output=output and output.expanduser(),
         configs=[path.expanduser() for path in config or ()],
+        runs=[path.expanduser() for path in runs or ()],
         robot=robot or (),
         contract=ContractOptions(
             joints, rate, settings or (), clips=[path.expanduser() for path in clip or ()]
@@ -152,6 +165,8 @@ def print_report(report: "ExportReport") -> None:
         "Source": [f"{report.source} ({report.source_kind})"],
         "Network": report.architecture,
         "Verified": [f"largest error against the source: {report.max_error:.2g}"],
+        "Contract": [_CHECKED[report.checked_against_run]],
+        "Not shown": report.not_shown_by_runs,
         "Facts": [
             line for origin, facts in by_origin.items() for line in (", ".join(facts), f"  <- {origin}")
         ],

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE
+from policy_runner.bundle.run_file import RecordedRun
 from policy_runner.bundle.selftest import save_selftests
 from policy_runner.bundle.writer import contract_text
 from policy_runner.core.errors import InputError, PolicyRunnerError
@@ -28,6 +29,8 @@ from policy_runner.export.configs.terms import history
 from policy_runner.export.convert import convert_network
 from policy_runner.export.converted import ConvertedModel
 from policy_runner.export.final_check import DOES_NOT_RUN, WidthError, check_bundle, sensors_of_terms
+from policy_runner.export.from_run.evidence import RunEvidence, read_runs
+from policy_runner.export.from_run.unseen import not_shown
 from policy_runner.export.locate import pick_source
 from policy_runner.export.onnx_source import copy_onnx, describe_network
 from policy_runner.export.request import ExportReport, ExportRequest
@@ -44,6 +47,7 @@ class _Job:
     robot: RobotDescription
     folder: Path  # where the bundle is being built
     statistics: Statistics | None
+    runs: list[RecordedRun]
 
 
 def export_bundle(request: ExportRequest) -> ExportReport:
@@ -55,6 +59,11 @@ def export_bundle(request: ExportRequest) -> ExportReport:
     if request.weights not in (None, "int8"):
         raise InputError(f"--weights: '{request.weights}' is not one of the choices. Known: int8.")
     if sonic.is_sonic(request):
+        if request.runs:
+            raise InputError(
+                "--run: a SONIC release states its whole contract. Export it without, and compare the bundle "
+                "with: policy-runner replay BUNDLE RUN.npz --check"
+            )
         return _write(request, request.source, lambda folder: sonic.build_bundle(request, folder))
     if request.weights:
         raise InputError(
@@ -68,8 +77,11 @@ def export_bundle(request: ExportRequest) -> ExportReport:
     # A pickle holds a normaliser's statistics, which are the checkpoint reader's business.
     texts = [path for path in request.configs if file_kind(source) == "onnx" or file_kind(path) != "pickle"]
     configs = find_configs(source, texts, is_agent_config, request.search)
+    runs = read_runs(request.runs)
     return _write(
-        request, source, lambda folder: _build(_Job(request, source, configs, robot, folder, statistics))
+        request,
+        source,
+        lambda folder: _build(_Job(request, source, configs, robot, folder, statistics, runs)),
     )
 
 
@@ -101,7 +113,7 @@ def _build(job: _Job) -> ExportReport:
     if kind == "other":
         raise InputError(f"{job.source}: not a checkpoint, TorchScript or ONNX file. Is it the right file?")
     earlier = export_earlier(job.request, job.source, job.configs, job.robot, job.folder)
-    model, assembly = _from_onnx(job) if kind == "onnx" else _from_torch(job)
+    model, assembly, evidence = _from_onnx(job) if kind == "onnx" else _from_torch(job)
     model = earlier.join(assembly.data, model)
     places = [Path(ours.origin).parent for ours in job.configs.ours]
     copy_clips(assembly.data, [*places, Path(), job.source.parent], job.folder)
@@ -125,6 +137,10 @@ def _build(job: _Job) -> ExportReport:
             raise
         assembly.data["todo"] = assembly.todo = [str(error).partition(DOES_NOT_RUN)[2]]
         (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
+    if evidence and not assembly.todo and (left := evidence.prove(job.folder)):
+        assembly.data["todo"] = assembly.todo = left
+        (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
+    is_checked = bool(evidence) and not assembly.todo
     return ExportReport(
         bundle=job.request.output or job.folder,
         files=sorted(path.name for path in job.folder.iterdir()),
@@ -138,6 +154,8 @@ def _build(job: _Job) -> ExportReport:
         todo=assembly.todo,
         complete=not assembly.todo,
         warnings=[*model.warnings, *assembly.warnings],
+        checked_against_run=is_checked,
+        not_shown_by_runs=not_shown(assembly.data, job.runs) if is_checked else [],
     )
 
 
@@ -153,20 +171,20 @@ def _scale(job: _Job, statistics: Statistics, model: ConvertedModel, assembly: A
     assembly.notes += statistics.notes
 
 
-def _from_onnx(job: _Job) -> tuple[ConvertedModel, Assembly]:
+def _from_onnx(job: _Job) -> tuple[ConvertedModel, Assembly, RunEvidence | None]:
     request = job.request
     copy = copy_onnx(job.source, request.model, request.input_name, job.folder)
     metadata = {entry.key: entry.value for entry in onnx_file.read_graph(job.source).metadata_props}
     if request.search and (config := metadata_config(job.source, metadata)):
         config.root.data[PROVEN_ANCHOR] = prove_anchor(job.source, config.root.data)
         job.configs.deployment.append(config)
-    assembly = assemble(
-        job.configs, job.robot, describe_network(copy.path, is_foreign=True), request.contract
-    )
-    return copy.verify(assembly.data["models"][0].get("state") or {}), assembly
+    network = describe_network(copy.path, is_foreign=True)
+    evidence = RunEvidence(job.runs, network, copy.path) if job.runs else None
+    assembly = assemble(job.configs, job.robot, network, request.contract, evidence)
+    return copy.verify(assembly.data["models"][0].get("state") or {}), assembly, evidence
 
 
-def _from_torch(job: _Job) -> tuple[ConvertedModel, Assembly]:
+def _from_torch(job: _Job) -> tuple[ConvertedModel, Assembly, RunEvidence | None]:
     request = job.request
     options = replace(request.model, input_name=request.input_name or request.model.input_name)
     model = convert_network(job.source, list(request.configs), options, job.folder)
@@ -174,6 +192,7 @@ def _from_torch(job: _Job) -> tuple[ConvertedModel, Assembly]:
     if stack := model.stacked_input:
         layout = "term" if len(stack.term_widths) > 1 else "frame"
         network = replace(network, history=history(stack.length, layout, "zeros"))
-    assembly = assemble(job.configs, job.robot, network, request.contract)
+    evidence = RunEvidence(job.runs, network, job.folder / MODEL_FILE) if job.runs else None
+    assembly = assemble(job.configs, job.robot, network, request.contract, evidence)
     assembly.data["todo"] = assembly.todo = [*model.todo, *assembly.todo]
-    return model, assembly
+    return model, assembly, evidence

@@ -24,6 +24,7 @@ class ExportRequest:
     force: bool = False
     statistics: StatisticsOptions = field(default_factory=StatisticsOptions)
     weights: str | None = None  # "int8", for a SONIC release
+    runs: Sequence[Path] = ()  # run files, which fill the contract and which it must reproduce
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,5 @@ class ExportReport:
     todo: list[str]
     complete: bool
     warnings: list[str] = field(default_factory=list)  # why a complete bundle may still be wrong
+    checked_against_run: bool = False  # the bundle reproduces every run of --run
+    not_shown_by_runs: list[str] = field(default_factory=list)  # what even that leaves unchecked

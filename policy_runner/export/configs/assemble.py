@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from policy_runner.bundle.folder import MODEL_FILE
 from policy_runner.bundle.schema import FORMAT
@@ -65,8 +65,22 @@ class Assembly:
     warnings: list[str] = field(default_factory=list)  # why a complete bundle may still be wrong
 
 
+class Recordings(Protocol):
+    """Runs of the policy, which supply what the configs leave open."""
+
+    origin: str
+
+    def joint_order(self, robot: RobotDescription, with_held: bool) -> list[str]: ...
+
+    def fill(self, data: Data, rounding: tuple[float, float], result: Assembly) -> None: ...
+
+
 def assemble(
-    configs: Configs, robot: RobotDescription, network: ModelShapes, options: ContractOptions
+    configs: Configs,
+    robot: RobotDescription,
+    network: ModelShapes,
+    options: ContractOptions,
+    runs: Recordings | None = None,
 ) -> Assembly:
     """Configs must agree with each other and with the options. Our `policy.yaml`, then `--set`, override them."""
     result = Assembly(notes=list(configs.notes))
@@ -78,6 +92,8 @@ def assemble(
         deployment = []
     robot = _settle_robot(robot, deployment, configs.ours)
     order, stated_by = settle_order(deployment, robot, options.joints)
+    if runs and (recorded := _recorded_order(runs, deployment, configs.ours, robot, options)):
+        order, stated_by = recorded, [runs.origin]
     if order:
         result.facts["joint order"] = ", ".join(stated_by)
     context = Context(robot, network, order, agent.actor_groups(configs.agents))
@@ -94,6 +110,8 @@ def assemble(
     for ours in configs.ours:
         _check_rate(ours, options.rate)
         data = _apply_ours(data, ours, robot, result)
+    if runs:
+        runs.fill(data, max((draft.rounding for draft in drafts), key=sum, default=(0.0, 0.0)), result)
     for setting in options.settings:
         overrides.apply_setting(data, setting)
         result.facts[setting.partition("=")[0]] = "--set"
@@ -122,6 +140,26 @@ def _settle_robot(robot: RobotDescription, configs: list[Config], ours: list[Sec
         robot = load_robot(known)
     patterns = [pattern for config in configs for pattern in FORMATS[config.kind].name_patterns(config)]
     return prefer_spellings(robot, patterns)
+
+
+def _recorded_order(
+    runs: Recordings,
+    configs: list[Config],
+    ours: list[Section],
+    robot: RobotDescription,
+    options: ContractOptions,
+) -> list[str] | None:
+    """The runs' joint order, unless one is stated. Lists by place cover only the joints that the policy uses."""
+    order = runs.joint_order(robot, all(FORMATS[config.kind].name_patterns(config) for config in configs))
+    if options.joints or any(FORMATS[config.kind].joint_order(config, robot) for config in configs):
+        return None
+    if any(overrides.is_whole(each) or _lists_joints(each, len(order)) for each in ours):
+        return None
+    return [robot.name(name, runs.origin) for name in order]
+
+
+def _lists_joints(ours: Section, count: int) -> bool:
+    return isinstance(joints := ours.data.get("joints"), dict) and len(joints) >= count
 
 
 def _read(configs: list[Config], context: Context) -> list[Draft]:

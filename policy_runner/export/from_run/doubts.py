@@ -1,0 +1,61 @@
+"""Readings that fit the runs exactly, and that a robot still must not run unconfirmed."""
+
+from policy_runner.export.configs.draft import Data
+from policy_runner.export.from_run.blocks import Block
+from policy_runner.export.from_run.commands import has_stop
+from policy_runner.export.from_run.numbers import digits, spans
+from policy_runner.export.from_run.rows import Rows
+from policy_runner.export.from_run.slots import Slot
+
+_BIAS = 0.05  # rad: more than training adds to an encoder
+
+
+def about_delays(slots: list[Slot]) -> list[str]:
+    """A signal that the model only ever sees late is, as a rule, a slip in the recording."""
+    newest: dict[str, int] = {}
+    for slot in slots:
+        if slot.reading.source and slot.age is not None:
+            newest[slot.reading.term] = min(slot.age, newest.get(slot.reading.term, slot.age))
+    late = [term for term, age in newest.items() if age]
+    if not late:
+        return []
+    where = [i for i, slot in enumerate(slots) if slot.age == newest.get(slot.reading.term, 0) != 0]
+    return [
+        f"{spans(where)}: the model sees {', '.join(late)} only from earlier rows. Either the rows are shifted "
+        "by one or more, or training simulates a delay, which a robot has by itself. Record the sensors and the "
+        "command before the step, with delays off. If the policy really needs old values, remove this line."
+    ]
+
+
+def about_stops(blocks: list[Block], rows: Rows) -> list[str]:
+    """Many stacks freeze or blank the gait clock at zero command, and only a stop shows it."""
+    clocks = [
+        slot
+        for block in blocks
+        for i, each in enumerate(block.readings)
+        if each.wave
+        for slot in block.slots_of(i)
+    ]
+    if not clocks or ("command" in rows.arrays and has_stop(rows.arrays["command"])):
+        return []
+    return [
+        f"{spans(clocks)}: no run has a stop, so none shows what this gait clock does while the robot stands. "
+        "Record `command` in a run that walks, stops with a command of exactly zero for a second, and walks "
+        "again. If the clock ignores the command, remove this line."
+    ]
+
+
+def about_pose(joints: Data) -> list[str]:
+    """Small, uneven differences between the pose in the observation and that in the action are randomisation."""
+    gaps = [
+        joint["observation_offset"] - joint["default"]
+        for joint in joints.values()
+        if "observation_offset" in joint
+    ]
+    is_random = sum(digits(round(gap, 7)) > 3 for gap in gaps) > len(joints) / 2
+    if not is_random or max(map(abs, gaps)) > _BIAS:
+        return []
+    return [
+        f"the default pose in the observation differs from that in the action by up to {max(map(abs, gaps)):.2g} "
+        "rad, as under a randomised encoder bias. Record with it off."
+    ]

@@ -1,0 +1,144 @@
+"""Which value of the action drives which joint, and how."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policy_runner.core.state import Array
+from policy_runner.export.from_run.lines import ROUNDING, Line, best_of, fit_columns, fit_line, off_the_ends
+from policy_runner.export.from_run.numbers import as_typed, roundings, shortest, spans
+from policy_runner.export.from_run.rows import Rows
+
+_ARRAYS = {"position": "joint_target", "velocity": "joint_velocity_target", "effort": "joint_effort_target"}
+_POSE = 8.0  # in actions: rounding that a target carries from the position in it
+_LEAST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Drive:
+    """One joint's target from one value of the action. The keys are those of the contract's `actions`."""
+
+    joint: int
+    target: str
+    line: Line
+    low_pass: float = 1.0
+    rate_limit: float = math.inf
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # of an accumulated target
+    start: float | None = None  # the first run's target before its first row, where that row shows it
+    starts_measured: bool = False  # each run's first row fits a start from the measured position
+
+
+@dataclass
+class Drives:
+    """All that the targets of the runs show."""
+
+    by_action: dict[int, Drive] = field(default_factory=dict)
+    held: dict[int, float] = field(default_factory=dict)  # by joint: a position target that never changes
+    doubts: list[str] = field(default_factory=list)
+
+
+def find_drives(rows: Rows, action: Array, rate: float) -> Drives:
+    """`action` [N, A] is the model's output, after its raw clip if that is known."""
+    result, loose = Drives(), []
+    sizes = np.abs(action).max(axis=0) + _POSE
+    claims: dict[int, list[Drive]] = {}
+    for kind, key in _ARRAYS.items():
+        if (targets := rows.arrays.get(key)) is None:
+            continue
+        fits = {kind: fit_columns(targets, action, sizes)}
+        if kind == "position":
+            fits["relative_position"] = fit_columns(targets - rows.arrays["joint_pos"], action, sizes)
+        for joint, column in enumerate(targets.T):
+            if not np.ptp(column):
+                if kind == "position":
+                    result.held[joint] = as_typed(float(column[0]))
+                continue
+            found = {
+                index: Drive(joint, target, lines[joint][index])
+                for target, lines in fits.items()
+                for index in best_of(lines[joint])
+            } or _with_memory(rows, action, rate, kind, joint)
+            if len(found) != 1:
+                loose.append((kind, joint))
+                continue
+            for index, drive in found.items():
+                claims.setdefault(index, []).append(drive)
+
+    result.by_action = {index: drives[0] for index, drives in sorted(claims.items()) if len(drives) == 1}
+    driven = {drive.joint for drive in result.by_action.values()}
+    # A wheel has no stiffness, and stacks leave anything in its position target. The final check tests that.
+    names = [rows.joint_names[joint] for kind, joint in loose if kind != "position" or joint not in driven]
+    if names:
+        result.doubts.append(
+            f"no single value of the action gives the targets of {', '.join(dict.fromkeys(names))}. Record "
+            "`action` as the model returns it, and the targets before any delay or motor model."
+        )
+    if shared := [index for index, drives in claims.items() if len(drives) > 1]:
+        result.doubts.append(
+            f"each of {spans(shared, 'value')} of the action sets several targets, which no contract can say."
+        )
+    if (idle := [index for index in range(action.shape[1]) if index not in claims]) and not names:
+        result.doubts.append(
+            f"no target follows {spans(idle, 'value')} of the action. For wheels or torques, record "
+            "`joint_velocity_target` or `joint_effort_target`."
+        )
+    return result
+
+
+def _with_memory(rows: Rows, action: Array, rate: float, kind: str, joint: int) -> dict[int, Drive]:
+    """target = kept * previous target + the rest, which covers a sum, a low-pass filter and a rate limit."""
+    target, position = rows.arrays[_ARRAYS[kind]][:, joint], rows.arrays["joint_pos"][:, joint]
+    previous, later = rows.delayed(target, 1), rows.step > 0
+    change, rounding = np.abs(target - previous), 4 * ROUNDING * float(np.abs(target).max())
+    fastest = float(change[later].max())
+    free = later & (change < fastest - rounding) & off_the_ends(target)
+    if free.sum() < 2 * _LEAST_ROWS:
+        return {}
+    found = {}
+    for index, values in enumerate(action.T):
+        mild = free & (np.abs(values) <= np.median(np.abs(values[free])))  # which no clip has touched
+        for used in (free, mild):
+            design = np.column_stack([previous, position, values, np.ones(len(rows))])[used]
+            weights = np.linalg.lstsq(design, target[used], rcond=None)[0]
+            if np.abs(design @ weights - target[used]).max() <= rounding:
+                break
+        else:
+            continue
+        is_relative = abs(weights[1]) > 1e-3
+        for kept in (0.0, *roundings(float(weights[0]))):
+            share = 1.0 if kept == 1.0 else round(1.0 - kept, 10)
+            if not 0.0 < share <= 1.0 or abs(kept - weights[0]) > 1e-3:
+                continue
+            asked = (target - kept * previous) / share - is_relative * position
+            if line := fit_line(asked[free], values[free], (float(np.abs(values).max()) + _POSE) / share):
+                break
+        else:
+            continue
+        step = share * (
+            np.clip(line.scale * values + line.shift, line.low, line.high) + is_relative * position
+        )
+        unlimited = kept * previous + step
+        low, high = (float(target.min()), float(target.max())) if kept == 1.0 else (-math.inf, math.inf)
+        is_limited = (np.abs(np.clip(unlimited, low, high) - target)[later] > rounding).any()
+        first = rows.step == 0
+        reach = fastest if is_limited else math.inf
+        start = float(target[0] - step[0]) / kept if kept else None
+        is_shown = start is not None and low < target[0] < high and abs(target[0] - start) < reach
+        from_measured = np.clip(
+            np.clip(kept * position + step, low, high), position - reach, position + reach
+        )
+        found[index] = Drive(
+            joint,
+            "accumulated_position" if kept == 1.0 else "relative_position" if is_relative else kind,
+            line,
+            share,
+            shortest(fastest * rate, rounding * rate) if is_limited else math.inf,
+            (
+                as_typed(low) if unlimited[later].min() < low - rounding else -math.inf,
+                as_typed(high) if unlimited[later].max() > high + rounding else math.inf,
+            ),
+            shortest(start, rounding / kept) if start is not None and is_shown else None,
+            bool(np.abs(from_measured - target)[first].max() <= rounding),
+        )
+    return found
