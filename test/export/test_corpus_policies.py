@@ -1,36 +1,12 @@
 """Real policies and configs, against runs recorded with their own programs' rules."""
 
-import numpy as np
 import pytest
 from support.corpus_bundles import POLICIES, corpus_bundle
-from support.exporting import Run
+from support.exporting import Run, assert_matches_golden
 
-from policy_runner import Policy, RobotState
+from policy_runner import Policy
 from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
-
-
-def assert_matches_golden(bundle, folder):
-    golden, policy = dict(np.load(folder / "golden.npz")), Policy.load(bundle)
-    order = [list(golden["joint_names"]).index(name) for name in policy.joint_names]
-    assert len(order) == len(golden["joint_names"])
-    for row, command in enumerate(golden["command"]):
-        state = RobotState(
-            joint_pos=golden["joint_pos"][row, order],
-            joint_vel=golden["joint_vel"][row, order],
-            orientation_xyzw=np.roll(golden["imu_quat_wxyz"][row], -1),
-            angular_velocity=golden["imu_gyro"][row],
-            linear_velocity=golden["base_lin_vel"][row],
-        )
-        out = policy.step(state, command)
-        got = np.array([out.position, out.velocity, out.kp, out.kd])
-        expected = [
-            golden["joint_target"][row],
-            golden["joint_velocity_target"][row],
-            golden["kp"],
-            golden["kd"],
-        ]
-        np.testing.assert_allclose(got, np.array(expected)[:, order], rtol=0, atol=1e-4, err_msg=f"row {row}")
 
 
 @pytest.mark.parametrize("name", POLICIES)

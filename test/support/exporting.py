@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import yaml
 from onnx.helper import make_node
 
@@ -36,6 +37,11 @@ class Run:
         path.write_text(data if isinstance(data, str) else yaml.dump(data, sort_keys=False))
         return path
 
+    def set_metadata(self, metadata):
+        model = onnx.load(self.source)
+        onnx.helper.set_model_props(model, metadata)
+        onnx.save(model, self.source)
+
     def export(self, robot=(), joints=None, rate=None, settings=(), **options):
         robots = [str(robot)] if isinstance(robot, str | Path) else list(map(str, robot))
         contract = ContractOptions(
@@ -54,6 +60,16 @@ class Run:
     def observation(self):
         return self.contract["models"][0]["inputs"]["obs"]
 
+    def seen(self, command=None, gyro=(1, 2, 3), joint_pos=0.0, joint_vel=0.0, inputs=None):
+        """What the model is given on the first step of a level robot."""
+        policy = Policy.load(self.bundle)
+        positions, velocities = (np.full(len(policy.joint_names), value) for value in (joint_pos, joint_vel))
+        state = RobotState(
+            joint_pos=positions, joint_vel=velocities, orientation_xyzw=[0, 0, 0, 1], angular_velocity=gyro
+        )
+        policy.step(state, command, inputs=inputs)
+        return policy._loaded.models[0].onnx.inputs["obs"][0].astype(float)
+
     def first_step(self, joint_pos, joint_vel, command=(0.5, -0.2, 0.1), **inputs):
         """Step a level robot with a gyro of (1, 2, 3). Positions go in, and targets come out, by name."""
         policy = Policy.load(self.bundle)
@@ -71,6 +87,29 @@ class Run:
         }
 
 
+def assert_matches_golden(bundle, folder):
+    golden, policy = dict(np.load(folder / "golden.npz")), Policy.load(bundle)
+    order = [list(golden["joint_names"]).index(name) for name in policy.joint_names]
+    assert len(order) == len(golden["joint_names"])
+    for row, command in enumerate(golden["command"]):
+        state = RobotState(
+            joint_pos=golden["joint_pos"][row, order],
+            joint_vel=golden["joint_vel"][row, order],
+            orientation_xyzw=np.roll(golden["imu_quat_wxyz"][row], -1),
+            angular_velocity=golden["imu_gyro"][row],
+            linear_velocity=golden["base_lin_vel"][row],
+        )
+        out = policy.step(state, command)
+        got = np.array([out.position, out.velocity, out.kp, out.kd])
+        expected = [
+            golden["joint_target"][row],
+            golden["joint_velocity_target"][row],
+            golden["kp"],
+            golden["kd"],
+        ]
+        np.testing.assert_allclose(got, np.array(expected)[:, order], rtol=0, atol=1e-4, err_msg=f"row {row}")
+
+
 def go2_deploy(**overrides):
     """Unitree's deploy.yaml for 45 values. The joint map is not its own inverse, and no two gains are equal."""
     terms = (
@@ -81,7 +120,7 @@ def go2_deploy(**overrides):
         "joint_vel_rel",
         "last_action",
     )
-    pose = [round(0.01 * i, 2) for i in range(12)]
+    pose = [round(0.01 * i - 1.5 * (i >= 8), 2) for i in range(12)]
     return {
         "joint_ids_map": [3, 0, 9, 6, 4, 1, 10, 7, 5, 2, 11, 8],
         "step_dt": 0.02,

@@ -11,7 +11,7 @@ from policy_runner.bundle.writer import PLACEHOLDER
 from policy_runner.core.presets import preset_names
 from policy_runner.export.configs import agent, overrides, tracking
 from policy_runner.export.configs.checking import check_draft, open_values
-from policy_runner.export.configs.config import NAMELESS, Config, Context, ModelShapes, Section
+from policy_runner.export.configs.config import Config, Context, ModelShapes, Section
 from policy_runner.export.configs.discovery import Configs
 from policy_runner.export.configs.draft import (
     Assumed,
@@ -24,12 +24,13 @@ from policy_runner.export.configs.draft import (
     merge,
     walk,
 )
-from policy_runner.export.configs.formats import FORMATS
+from policy_runner.export.configs.formats import FORMATS, TASK_FORMATS
 from policy_runner.export.configs.isaac_patterns import prefer_spellings
 from policy_runner.export.configs.joint_order import check_same_order, settle_order
 from policy_runner.export.configs.legs import add_legs, take_stated_legs
+from policy_runner.export.configs.reading import read_configs
 from policy_runner.export.configs.robot import RobotDescription, load_robot
-from policy_runner.export.configs.robot_facts import add_robot_facts
+from policy_runner.export.configs.robot_facts import add_robot_facts, poses_out_of_range
 from policy_runner.export.configs.tidy import drop_whole_joint_lists, records, tidy
 
 # The facts that the printout traces, by the key that holds them.
@@ -83,7 +84,7 @@ def assemble(
     runs: Recordings | None = None,
 ) -> Assembly:
     """Configs must agree with each other and with the options. Our `policy.yaml`, then `--set`, override them."""
-    result = Assembly(notes=list(configs.notes))
+    result = Assembly(notes=list(configs.notes), warnings=list(configs.warnings))
     deployment, whole = configs.deployment, next(filter(overrides.is_whole, configs.ours), None)
     if whole:
         result.notes += [
@@ -91,17 +92,20 @@ def assemble(
         ]
         deployment = []
     robot = _settle_robot(robot, deployment, configs.ours)
-    order, stated_by = settle_order(deployment, robot, options.joints)
+    stated_orders = {} if whole else configs.orders
+    order, stated_by = settle_order(deployment, robot, options.joints, stated_orders)
     if runs and (recorded := _recorded_order(runs, deployment, configs.ours, robot, options)):
-        order, stated_by = recorded, [runs.origin]
+        order, stated_by = (order, stated_by) if stated_orders else (recorded, [runs.origin])
     if order:
         result.facts["joint order"] = ", ".join(stated_by)
-    context = Context(robot, network, order, agent.actor_groups(configs.agents))
-    drafts = _read(deployment, context)
+    tasks = (config.root.data for config in deployment if config.kind in TASK_FORMATS)
+    task = next((data for data in tasks if data.get("observations")), None)
+    context = Context(robot, network, order, agent.actor_groups(configs.agents), task)
+    drafts = read_configs(deployment, context)
     if options.rate is not None:
         drafts.append(Draft("--rate", {"rate": options.rate}))
 
-    data = _merge_drafts(drafts, context, result)
+    data = _merge_drafts(drafts, context, result, overrides.named_keys(configs.ours, options.settings))
     agent.add_clips(data, configs.agents, result.facts)
     if network.history:
         _stack(data["models"][0]["inputs"][network.main_input], network.history, result)
@@ -125,7 +129,9 @@ def assemble(
     add_robot_facts(data, robot, result.facts, result.notes)
     add_legs(data, robot, stated_legs, result.facts, result.notes)
     drop_whole_joint_lists(data)
-    result.todo += [*data.pop("todo", ()), *open_values(data)]
+    far_out, just_out = poses_out_of_range(data)
+    result.todo = list(dict.fromkeys([*result.todo, *data.pop("todo", ()), *open_values(data), *far_out]))
+    result.warnings += just_out
     result.data = map_leaves(data, lambda _, value: PLACEHOLDER if isinstance(value, Unknown) else value)
     result.data["todo"] = result.todo
     return result
@@ -162,24 +168,13 @@ def _lists_joints(ours: Section, count: int) -> bool:
     return isinstance(joints := ours.data.get("joints"), dict) and len(joints) >= count
 
 
-def _read(configs: list[Config], context: Context) -> list[Draft]:
-    drafts = [FORMATS[config.kind].read(config, context) for config in configs]
-    nameless = [draft for draft in drafts if NAMELESS.format(0) in draft.data.get("joints", ())]
-    if nameless and not any(need.startswith("joint names") for draft in nameless for need in draft.todo):
-        nameless[0].todo.append(
-            f"joint names: {nameless[0].origin} has none. Export again with the --robot whose preset numbers "
-            "its motors, or with --joints A,B,... in the policy's order."
-        )
-    return nameless or drafts  # values by name cannot be matched with values by place
-
-
 def _check_rate(ours: Section, rate: float | None) -> None:
     stated = ours.data.get("rate")
     if rate is not None and isinstance(stated, int | float) and not agree(stated, rate):
         raise ours.error("rate", f"is {stated:g}, but --rate is {rate:g}. Correct one.")
 
 
-def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Data:
+def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly, overridden: set[Any]) -> Data:
     """Lay the drafts over a contract in which everything is open."""
     network = context.network
     sizes = {name: f"its {width} values" for name, width in network.inputs.items()}
@@ -209,9 +204,11 @@ def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly) -> Da
                 f"{result.facts[fact]}, {draft.origin}" if fact in result.facts else draft.origin
             )
 
-    def settle(_: Any, value: Any) -> Any:
+    def settle(key: Any, value: Any) -> Any:
         if isinstance(value, Assumed):
             result.facts[value.fact] = value.reason
+            if value.warning and key not in overridden:
+                result.warnings.append(value.warning)
             return value.value
         return value
 

@@ -8,6 +8,7 @@ from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.typed import convert
 from policy_runner.export.configs.config import ModelShapes
 from policy_runner.export.configs.draft import Conflict, Data, Unknown, dotted, map_leaves, walk
+from policy_runner.export.configs.tidy import records
 
 _JOINT_NEEDS = {
     "default": Unknown("the default position, rad."),
@@ -24,6 +25,7 @@ _STAND_INS = {
     "action_output": "",
     "clips": {"clip": ""},
     "anchor": {},
+    "history": {},
 }
 
 
@@ -33,14 +35,20 @@ def check_draft(data: Data, network: ModelShapes, origin: str) -> None:
         if isinstance(value, Conflict):
             raise InputError(
                 f"the configs disagree on {dotted(path)}: {value.sides}. "
-                "Correct one, name the right ones with --config and --no-search, or override it with --set."
+                "Correct one, leave out the file that is not this model's, or override the value."
             )
     if isinstance(data["joints"], dict):
         for name, joint in data["joints"].items():
             if isinstance(joint, dict):
                 data["joints"][name] = _JOINT_NEEDS | joint
+    stand_in = map_leaves(
+        data, lambda key, value: _STAND_INS.get(key, 1) if isinstance(value, Unknown) else value
+    )
+    for action in records(stand_in["actions"]):
+        if action.get("joints") == _STAND_INS["joints"]:  # here it is a list
+            del action["joints"]
     contract = convert(
-        map_leaves(data, lambda key, value: _STAND_INS.get(key, 1) if isinstance(value, Unknown) else value),
+        stand_in,
         Contract,
         origin,
     )

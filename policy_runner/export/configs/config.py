@@ -2,8 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +12,7 @@ from msgspec import Meta
 from policy_runner.core.errors import InputError
 from policy_runner.core.typed import Finite, Positive, convert
 from policy_runner.export.configs.draft import Data, Unknown
+from policy_runner.export.configs.ledger import Ledger
 from policy_runner.export.configs.robot import RobotDescription
 
 MAX_JOINTS = 1000
@@ -28,11 +29,18 @@ def rate_of(period: float) -> float:
 
 @dataclass(frozen=True)
 class Section:
-    """A mapping in a user's file. Each getter checks its value; an error names the file and the key."""
+    """A mapping in a user's file. Each getter checks its value; an error names the file and the key.
+
+    A getter also enters its key in the file's ledger. Looking into `data` does not.
+    """
 
     data: Data
     origin: str
     prefix: str = ""
+    ledger: Ledger = field(default_factory=Ledger, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.ledger.opened[self.prefix] = self.data
 
     def __contains__(self, key: str) -> bool:
         return self.data.get(key) is not None
@@ -45,15 +53,39 @@ class Section:
 
     def get(self, key: str, kind: Any, default: Any = _REQUIRED) -> Any:
         """The value as `kind`. A null counts as absent."""
+        self.ledger.read.add(f"{self.prefix}{key}")
         if key in self:
             return convert(self.data[key], kind, self.origin, f"{self.prefix}{key}")
         if default is _REQUIRED:
             raise self.error(key, "the key is missing. Add it.")
         return default
 
-    def check_spelling(self, *optional: str) -> None:
-        """A misspelt optional key would silently get its default."""
-        others = [str(key) for key in self.data if key not in optional]
+    def ignore(self, *keys: str, because: str) -> None:
+        """Account for keys, and all that they hold, that have no effect on a robot."""
+        self.ledger.ignored |= {f"{self.prefix}{key}": because for key in keys}
+
+    def ignore_listed(self, keys_by_reason: Mapping[str, str]) -> None:
+        """`ignore` for a table of reasons, each with its keys between spaces."""
+        for reason, keys in keys_by_reason.items():
+            self.ignore(*keys.split(), because=reason)
+
+    def ignore_rest(self, because: str) -> None:
+        """For a mapping whose other keys cannot have an effect, whatever they are called."""
+        rest = [key for key in self.data if f"{self.prefix}{key}" not in self.ledger.read]
+        self.ignore(*rest, because=because)
+
+    def strict(self) -> "Section":
+        """Mark it as a term, a group or an action, where an unknown key keeps the bundle from running."""
+        self.ledger.strict.add(self.prefix)
+        return self
+
+    def strict_key(self, key: str) -> None:
+        """`strict` for one key of a flat file."""
+        self.ledger.strict.add(f"{self.prefix}{key}")
+
+    def check_spelling(self, *optional: str, known: Sequence[str] = ()) -> None:
+        """A misspelt optional key would silently get its default. `known` keys only look like one."""
+        others = [str(key) for key in self.data if key not in (*optional, *known)]
         for key in optional:
             if key not in self.data and (near := difflib.get_close_matches(key, others, 1, 0.75)):
                 raise self.error(near[0], f"unknown key. Did you mean '{key}'?")
@@ -66,9 +98,8 @@ class Section:
         return found
 
     def child(self, key: str, optional: bool = False) -> "Section":
-        return Section(
-            self.get(key, dict, {} if optional else _REQUIRED), self.origin, f"{self.prefix}{key}."
-        )
+        data = self.get(key, dict, {} if optional else _REQUIRED)
+        return replace(self, data=data, prefix=f"{self.prefix}{key}.")
 
     def children(self) -> dict[str, "Section"]:
         """The values that are mappings, in the file's order."""
@@ -77,7 +108,9 @@ class Section:
     def items(self, key: str) -> list["Section"]:
         """A list of mappings."""
         entries = self.get(key, list[dict])
-        return [Section(entry, self.origin, f"{self.prefix}{key}.{i}.") for i, entry in enumerate(entries)]
+        return [
+            replace(self, data=entry, prefix=f"{self.prefix}{key}.{i}.") for i, entry in enumerate(entries)
+        ]
 
     def count(self, key: str, default: Any = _REQUIRED) -> Any:
         return self.get(key, _Count, default)
@@ -124,13 +157,13 @@ class Section:
 
     def pick(self, key: str, joints: Sequence[str]) -> list[str]:
         """The joints that a list of indices or a slice selects; all of them without the key."""
-        chosen = self.data.get(key)
+        chosen = self.get(key, Any, None)
         if isinstance(chosen, slice):
             parts = (chosen.start, chosen.stop, chosen.step)
             if chosen.step == 0 or not all(part is None or isinstance(part, int) for part in parts):
                 raise self.error(key, f"{chosen} selects no joints. Give a list of indices.")
             return list(joints[chosen])
-        return [joints[i] for i in self.indices(key, len(joints), range(len(joints)))]
+        return [joints[i] for i in self.indices(key, len(joints), None) or range(len(joints))]
 
 
 @dataclass(frozen=True)
@@ -165,6 +198,7 @@ class Context:
     network: ModelShapes
     order: list[str] | None = None  # the policy's joints, by their bundle names
     groups: list[str] | None = None  # the observation groups that the actor reads
+    task: Data | None = None  # an `env.yaml` with terms, if one is among the files
 
     def joints(self, count: int, section: Section, key: str) -> list[str]:
         """Names for a file's lists of `count` values; placeholders while the order is unknown."""

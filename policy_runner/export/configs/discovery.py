@@ -4,14 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import onnx
+
 from policy_runner.bundle.folder import CONTRACT_FILE
 from policy_runner.core.errors import InputError
 from policy_runner.core.yaml_reader import read_yaml
-from policy_runner.export.configs import rl_sar
+from policy_runner.export.checkpoints.file_kind import file_kind
+from policy_runner.export.configs import holosoma, isaac_env, leapp, onnx_metadata, rl_sar
 from policy_runner.export.configs.config import Config, Section
 from policy_runner.export.configs.draft import Data
-from policy_runner.export.configs.formats import FORMATS, RL_SAR
+from policy_runner.export.configs.formats import FORMATS, RL_SAR, TASK_FORMATS
+from policy_runner.export.configs.normaliser import missing_normaliser
 from policy_runner.export.configs.overrides import is_ours, is_whole
+from policy_runner.export.onnx_file import read_graph
 
 MAX_FILES = 50  # a folder with more is not one policy's
 OURS, AGENT, BASE = "policy.yaml", "agent config", "rl_sar base.yaml"
@@ -28,7 +33,9 @@ class Configs:
     deployment: list[Config] = field(default_factory=list)
     agents: list[Section] = field(default_factory=list)
     ours: list[Section] = field(default_factory=list)
+    orders: dict[str, list[str]] = field(default_factory=dict)  # joint orders that other files state
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def find_configs(
@@ -51,7 +58,38 @@ def find_configs(
         result.notes += [
             f"Not read: {c.path}, without a policy's config.yaml." for c in files if c.kind == BASE
         ]
+    if search and any(config.kind == isaac_env.KIND for config in result.deployment):
+        for home in _homes(source):
+            result.orders |= leapp.joint_orders(home)
+    _add_models(source, result, search)
     return result
+
+
+def _add_models(source: Path, result: Configs, search: bool) -> None:
+    """What ONNX files say: the source itself, or for a checkpoint those that its training run exported."""
+    if file_kind(source) == "onnx":
+        model = read_graph(source)
+        result.warnings += missing_normaliser(model, str(source), result.agents)
+        if search and (config := holosoma.metadata_config(source, _metadata(model))):
+            result.deployment.append(config)
+    elif search and any(config.kind in TASK_FORMATS for config in result.deployment):
+        paths = [
+            path
+            for home in _homes(source)
+            for name in (".", "exported")
+            for path in (home / name).glob("*.onnx")
+        ]
+        for path in sorted(set(paths))[:MAX_FILES]:
+            try:
+                config = onnx_metadata.metadata_config(path, _metadata(read_graph(path)))
+            except InputError as error:
+                result.notes.append(f"Not read: {error}")
+            else:
+                result.deployment += [config] if config else []
+
+
+def _metadata(model: onnx.ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in model.metadata_props}
 
 
 def _search(
@@ -103,13 +141,18 @@ def _recognise(path: Path, is_agent: Callable[[Data], bool]) -> Config | None:
     return Config(kind, path, Section(data, str(path))) if kind else None
 
 
-def _beside(source: Path, notes: list[str]) -> list[Path]:
+def _homes(source: Path) -> list[Path]:
+    """The model's folder, and the run's if that lies above it."""
     homes = [source.parent]
     while homes[-1].resolve().name in _MODEL_FOLDERS:
         here = homes[-1]
         homes.append(here / ".." if here.name in ("", "..") or here.is_symlink() else here.parent)
+    return homes
+
+
+def _beside(source: Path, notes: list[str]) -> list[Path]:
     found = []
-    for folder in (home / name for home in homes for name in _CONFIG_FOLDERS):
+    for folder in (home / name for home in _homes(source) for name in _CONFIG_FOLDERS):
         paths = sorted(path for path in folder.glob("[!.]*.y*ml") if path.is_file())
         if len(paths) > MAX_FILES:
             notes.append(f"Not searched: {folder} has more than {MAX_FILES} YAML files. Use --config.")

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from policy_runner.export.configs import (
+    holosoma,
     isaac_descriptors,
     isaac_env,
+    mjlab_env,
     onnx_metadata,
     rl_gym,
     rl_gym_training,
@@ -17,6 +19,7 @@ from policy_runner.export.configs.draft import Data, Draft
 from policy_runner.export.configs.robot import RobotDescription
 
 RL_SAR = "rl_sar config.yaml"
+TASK_FORMATS = (isaac_env.KIND, mjlab_env.KIND)  # dumps of a whole training task
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,13 @@ FORMATS = {
         isaac_descriptors.joint_order,
         blind_spot=isaac_descriptors.BLIND_SPOT,
     ),
-    "Isaac Lab env.yaml": Format(isaac_env.recognise, isaac_env.read, name_patterns=isaac_env.name_patterns),
-    RL_SAR: Format(rl_sar.recognise, rl_sar.read, rl_sar.joint_order, robot_name=rl_sar.robot_name),
+    isaac_env.KIND: Format(
+        isaac_env.recognise, isaac_env.read, isaac_env.joint_order, name_patterns=isaac_env.name_patterns
+    ),
+    mjlab_env.KIND: Format(mjlab_env.recognise, mjlab_env.read, name_patterns=mjlab_env.name_patterns),
+    RL_SAR: Format(
+        rl_sar.recognise, rl_sar.read, rl_sar.joint_order, rl_sar.fallback_order, robot_name=rl_sar.robot_name
+    ),
     "unitree_rl_gym or go2_rl_gym deploy config": Format(
         rl_gym.recognise, rl_gym.read, rl_gym.joint_order, rl_gym.fallback_order
     ),
@@ -53,4 +61,5 @@ FORMATS = {
     onnx_metadata.KIND: Format(
         lambda data: False, onnx_metadata.read, onnx_metadata.joint_order, blind_spot=onnx_metadata.BLIND_SPOT
     ),
+    holosoma.KIND: Format(lambda data: False, holosoma.read, holosoma.joint_order),
 }

@@ -1,25 +1,29 @@
 """Isaac Lab's IO descriptors: resolved names and numbers. Observed, driven and all joints can differ."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from policy_runner.export.configs.config import Config, Context, Section
 from policy_runner.export.configs.draft import Assumed, Data, Draft, Unknown, map_leaves
-from policy_runner.export.configs.isaac_terms import (
-    action_target,
-    actor_terms,
-    is_command,
-    stock_term,
-    term_settings,
-)
+from policy_runner.export.configs.isaac_actions import action_target
+from policy_runner.export.configs.isaac_terms import MEASURED_ELSEWHERE, has_modifiers, not_stock, stock_name
+from policy_runner.export.configs.managers import LEFT_OPEN, actor_terms, input_term, term_settings
 from policy_runner.export.configs.robot import RobotDescription
-from policy_runner.export.configs.terms import joint_table
+from policy_runner.export.configs.terms import ISAAC_TERMS, joint_table
 
 BLIND_SPOT = "IO descriptors leave out any term whose function has no descriptor."
 _NO_LIMIT = 1e6  # simulators give wheels a huge range
 _VELOCITY_FUNCTIONS = ("locomotion_command",)
+_OTHER_MEASUREMENTS = ("joint_effort", "body_pose_w", "body_projected_gravity_b", "height_scan")
+_LABELS = "name mdp_type dtype observation_type action_type description units axes shape"
+_ROBOT_KEYS = {
+    "they model what the real motor does by itself": "default_joint_friction default_joint_armature",
+    "the terms and actions have their own offsets": "default_joint_vel",
+    "a robot's model file wins": "default_joint_pos_limits",
+}
 
 
 def recognise(data: Data) -> bool:
@@ -31,8 +35,11 @@ def joint_order(config: Config, robot: RobotDescription) -> list[str]:
 
 
 def read(config: Config, context: Context) -> Draft:
-    root = Section(map_leaves(config.root.data, _as_written), config.root.origin)
+    root = replace(config.root, data=map_leaves(config.root.data, _as_written))
     robot = root.section("articulations.robot")
+    robot.ignore_listed(_ROBOT_KEYS)
+    root.child("articulations").ignore_rest("they are the robot's surroundings")
+    root.child("scene").ignore("physics_dt", "decimation", because="dt is their product")
     own_names = joint_order(config, context.robot)
     joints = context.joints(len(own_names), robot, "joint_names")
     names = dict(zip(own_names, joints, strict=True))
@@ -48,16 +55,17 @@ def read(config: Config, context: Context) -> Draft:
     data: Data = {
         "rate": root.child("scene").rate("dt"),
         "joints": table,
-        "actions": [_action(entry, names) for entry in root.items("actions")],
+        "actions": [_action(entry.strict(), names) for entry in root.items("actions")],
     }
+    draft = Draft(root.origin, data)
     data["models"] = context.models(
         actor_terms(
             root.child("observations"),
             context,
-            lambda groups, name: [_term(entry, names, data) for entry in groups.items(name)],
+            lambda groups, name: [_term(entry.strict(), names, draft) for entry in groups.items(name)],
         )
     )
-    return Draft(root.origin, data)
+    return draft
 
 
 def _as_written(_: Any, value: Any) -> Any:
@@ -81,11 +89,19 @@ def _unnested(entry: Section) -> Section:
         for key in ("scale", "offset")
         if isinstance(value := entry.data.get(key), list) and len(value) == 1 and isinstance(value[0], list)
     }
-    return Section(entry.data | nested, entry.origin, entry.prefix)
+    return replace(entry, data=entry.data | nested)
+
+
+def _ignore_labels(entry: Section) -> None:
+    for holder in (entry, entry.child("extras", optional=True)):
+        holder.ignore(*_LABELS.split(), because="they are for people to read")
 
 
 def _action(entry: Section, names: dict[str, str]) -> Data:
     target = action_target(entry.get("full_path", str))
+    _ignore_labels(entry)
+    if isinstance(target, Unknown):
+        entry.ignore_rest(LEFT_OPEN)
     if "joint_names" not in entry:
         return {"target": target, "scale": Unknown("the action's scale.")}
     entry, joints = _unnested(entry), _joints(entry, names)
@@ -98,30 +114,38 @@ def _action(entry: Section, names: dict[str, str]) -> Data:
     }
 
 
-def _term(entry: Section, names: dict[str, str], data: Data) -> Data:
-    function, name = entry.get("full_path", str), entry.get("name", str)
-    width = math.prod(entry.get("shape", list[int]))
-    term = stock_term(function, name)
+def _term(entry: Section, names: dict[str, str], draft: Draft) -> Data:
+    function, name, data = entry.get("full_path", str), entry.get("name", str), draft.data
+    width, stock = math.prod(entry.get("shape", list[int])), stock_name(function)
+    _ignore_labels(entry)
+    term: Data = {"term": ISAAC_TERMS.get(stock or "") or not_stock(function, name)}
     if name in _VELOCITY_FUNCTIONS and width == 3:
         term["term"] = "velocity_command"
-    elif is_command(function):
-        term["term"] = _command(width, data)
-    if "joint_names" in entry:
+    elif stock == "generated_commands":
+        term = _command(width, draft)
+    elif stock in (*MEASURED_ELSEWHERE, *_OTHER_MEASUREMENTS):
+        entry.ignore("joint_names", "body_names", because="they label the input's values")
+        term = input_term(draft, name, width, f"what Isaac Lab's {stock} returns")
+    if "joint_names" in entry and term["term"] != "input":
         term["joints"] = joints = _joints(entry, names)
         term["offset"] = entry.numbers("joint_vel_offsets", len(joints), 0.0)
         if term["term"] == "joint_pos_rel" and "joint_pos_offsets" in entry:
             offsets = zip(joints, entry.numbers("joint_pos_offsets", len(joints)), strict=True)
             term["offset"] = [offset - data["joints"][joint]["default"] for joint, offset in offsets]
-    overloads = _unnested(entry.child("overloads", optional=True))
-    term_settings(term, overloads, overloads, entry.child("extras", optional=True).data.get("modifiers"))
+    term_settings(term, _unnested(entry.child("overloads", optional=True)))
+    term["term"] = has_modifiers(entry.child("extras", optional=True)) or term["term"]
+    if isinstance(term["term"], Unknown):
+        entry.ignore_rest(LEFT_OPEN)
     return term
 
 
-def _command(width: int, data: Data) -> Any:
+def _command(width: int, draft: Draft) -> Data:
     """The descriptor gives only a command's width."""
-    if "command" in data:
-        return Unknown("a second command. Feed it from a topic with the `input` term.")
-    data["command"] = {} if width == 3 else {"size": width}
+    if "command" in draft.data:
+        return input_term(draft, "second_command", width, "the next command that the policy observes")
+    draft.data["command"] = {} if width == 3 else {"size": width}
     if width == 3:
-        return Assumed("velocity_command", "the command is (vx, vy, wz)", "assumed from its 3 values")
-    return "command"
+        return {
+            "term": Assumed("velocity_command", "the command is (vx, vy, wz)", "assumed from its 3 values")
+        }
+    return {"term": "command"}

@@ -1,24 +1,37 @@
-"""Isaac Lab's `params/env.yaml`. It has name patterns, and usually no joint order."""
+"""Isaac Lab's `params/env.yaml`, 1.x to 3.0. It has name patterns, and usually no joint order."""
 
 import re
 
 from policy_runner.core.typed import Finite, Positive
 from policy_runner.export.configs.config import Config, Context, Section, rate_of
 from policy_runner.export.configs.draft import Data, Draft, Unknown
+from policy_runner.export.configs.isaac_actions import read_action
 from policy_runner.export.configs.isaac_patterns import JointPatterns
-from policy_runner.export.configs.isaac_terms import (
-    action_target,
-    actor_terms,
-    is_command,
-    stock_term,
-    term_settings,
-)
-from policy_runner.export.configs.terms import JOINT_TERMS, NO_ORDER, joint_table, velocity_limits
+from policy_runner.export.configs.isaac_terms import read_term
+from policy_runner.export.configs.managers import LEFT_OPEN, TrainingTask, short_name
+from policy_runner.export.configs.robot import RobotDescription
+from policy_runner.export.configs.terms import NO_ORDER, effort_limit, joint_table
 
-# Commands that are (vx, vy, wz). The last is robot_lab's.
-_VELOCITY_COMMANDS = ("UniformVelocityCommand", "NormalVelocityCommand", "UniformThresholdVelocityCommand")
+KIND = "Isaac Lab env.yaml"
 _LEARNED_ACTUATORS = "ActuatorNet"
-_DEFAULT_STATES = {"position": "joint_pos", "velocity": "joint_vel"}  # what `use_default_offset` takes
+_PHYSX_BACKENDS = ("PhysxManager", "OvPhysxManager")
+_TASK_KEYS = {
+    "they set up the simulator and its windows": "class_type ui_window_class_type rerender_on_reset xr log_dir "
+    "num_rerenders_on_reset wait_for_textures teleop_devices isaac_teleop export_io_descriptors video_recorders",
+    "only training reads them": "randomization compute_final_obs",
+}
+_ROBOT_KEYS = {
+    "they build the simulated robot": "class_type cloning_contexts prim_path spawn collision_group debug_vis "
+    "disable_shape_checks articulation_root_prim_path body_ordering actuator_value_resolution_debug_print",
+    "unitree_rl_lab writes its deploy.yaml from them": "joint_sdk_names",
+    "only what is scaled by the ranges reads it": "soft_joint_pos_limit_factor",
+}
+_MOTOR_KEYS = {
+    "they model what the real motor does by itself": "armature friction dynamic_friction viscous_friction "
+    "velocity_limit velocity_limit_sim actuator_velocity_limit joint_velocity_limit saturation_effort min_delay "
+    "max_delay joint_parameter_lookup",
+}
+_EFFORT_KEYS = ("effort_limit", "effort_limit_sim", "actuator_effort_limit", "joint_effort_limit")
 
 
 def recognise(data: Data) -> bool:
@@ -32,6 +45,28 @@ def name_patterns(config: Config) -> list[str]:
         for group in _actuators(_robot(config.root))
         for pattern in group.get("joint_names_expr", list[str])
     ]
+
+
+def joint_order(config: Config, robot: RobotDescription) -> list[str] | None:
+    """From 3.0 on, the file may list the joints."""
+    section = _robot(config.root)
+    is_list = isinstance(section.get("joint_ordering", str | list[str], None), list)
+    return section.distinct("joint_ordering", str) if is_list else None
+
+
+def other_than_physx(config: Config) -> str | None:
+    """What gives the joints another order than PhysX's, if anything does."""
+    robot, physics = _robot(config.root), config.root.section("sim.physics", optional=True)
+    ordering = robot.get("joint_ordering", str | list[str], None)
+    if ordering is not None:
+        is_physx = isinstance(ordering, str) and ordering.lower() == "physx"
+        return None if is_physx else f"{robot.where('joint_ordering')} is {ordering}"
+    backend = short_name(physics.get("class_type", str, "not stated"))
+    return (
+        f"{physics.where('class_type')} is {backend}"
+        if physics.data and backend not in _PHYSX_BACKENDS
+        else None
+    )
 
 
 def _robot(root: Section) -> Section:
@@ -49,35 +84,45 @@ def read(config: Config, context: Context) -> Draft:
     root, robot = config.root, _robot(config.root)
     data: Data = {"rate": rate_of(root.child("sim").get("dt", Positive) * root.get("decimation", Positive))}
     draft = Draft(root.origin, data)
-    actions = list(root.child("actions", optional=True).children().values())
+    actions = list(root.child("actions", optional=True).strict().children().values())
     patterns = JointPatterns(context, _literal_names(actions))
+    task = TrainingTask(root, robot, context, patterns, draft)
+    root.ignore_listed(_TASK_KEYS)
+    root.ignore("sim", because="its other keys tune the physics")
+    robot.ignore_listed(_ROBOT_KEYS)
     if not patterns.joints:
+        robot.ignore("actuators", "init_state", because=LEFT_OPEN)
         draft.todo.append(
             f"joint order: {root.origin} has only name patterns, so whatever it sets by joint is missing below. "
-            "Export again with --robot and --joints."
+            f"Export again with --robot and --joints.{_order_hint(config, context)}"
         )
-    elif "actuators" in robot:
-        data["joints"] = _joints(robot, patterns)
+    elif robot.data:
+        data["joints"] = _joints(task)
     if "observations" not in root:
         need = f"{root.origin} is from a direct-workflow task, whose terms exist only in Python. List them."
         data["models"] = context.models(Unknown(need))
+        root.ignore_rest(LEFT_OPEN)
         patterns.used_order = True
     else:
-        data["actions"] = [
-            _action(action, robot.child("init_state", optional=True), patterns) for action in actions
-        ]
-        data["models"] = context.models(
-            actor_terms(
-                root.child("observations"),
-                context,
-                lambda groups, name: _terms(groups.child(name), root, patterns, data),
-            )
-        )
+        data["actions"] = [read_action(task, action) for action in actions]
+        data["models"] = task.models(read_term)
+    root.child("scene", optional=True).ignore_rest("they are the robot's surroundings")
     if context.order is None and patterns.used_order and patterns.joints:
-        draft.todo.append(NO_ORDER.format(f"{root.origin} has only name patterns"))
-        if any(preset.isaaclab_order for preset in context.robot.presets[:1]):
-            draft.todo[-1] += " For Isaac Lab's own model of this robot, --joints isaaclab does it."
+        draft.todo.append(
+            NO_ORDER.format(f"{root.origin} has only name patterns") + _order_hint(config, context)
+        )
     return draft
+
+
+def _order_hint(config: Config, context: Context) -> str:
+    if cause := other_than_physx(config):
+        return (
+            f' {cause}, so the order is not PhysX\'s. env.scene["robot"].joint_names has it, '
+            "and so does a LEAPP export in the run's folder."
+        )
+    if any(preset.isaaclab_order for preset in context.robot.presets[:1]):
+        return " For Isaac Lab's own model of this robot, --joints isaaclab does it."
+    return ""
 
 
 def _literal_names(actions: list[Section]) -> list[str]:
@@ -86,14 +131,16 @@ def _literal_names(actions: list[Section]) -> list[str]:
     return list(dict.fromkeys(names)) if all(re.fullmatch(r"\w+", name) for name in names) else []
 
 
-def _joints(robot: Section, patterns: JointPatterns) -> dict[str, Data]:
+def _joints(task: TrainingTask) -> dict[str, Data]:
+    patterns = task.patterns
     joints = patterns.joints
-    pose = patterns.values(robot.child("init_state"), "joint_pos", joints, Finite, 0.0)
-    table = joint_table(joints, default=pose)
-    for group in _actuators(robot):
-        expressions = group.get("joint_names_expr", list[str])
-        members = [name for text in expressions for name in patterns.matches(text, group, "joint_names_expr")]
-        is_learned = _LEARNED_ACTUATORS in str(group.data.get("class_type"))
+    table = joint_table(
+        joints, default=patterns.values(task.robot.child("init_state"), "joint_pos", joints, Finite, 0.0)
+    )
+    for group in _actuators(task.robot):
+        group.ignore_listed(_MOTOR_KEYS)
+        members = patterns.members(group, "joint_names_expr")
+        is_learned = _LEARNED_ACTUATORS in group.get("class_type", str, "")
         for field, key in (("kp", "stiffness"), ("kd", "damping")):
             if key in group and not is_learned:
                 gains = patterns.values(group, key, members, Finite, 0.0)
@@ -103,80 +150,12 @@ def _joints(robot: Section, patterns: JointPatterns) -> dict[str, Data]:
                 ] * len(members)
             for name, gain in zip(members, gains, strict=True):
                 table[name][field] = gain
-    return table
-
-
-def _action(entry: Section, start: Section, patterns: JointPatterns) -> Data:
-    target = action_target(entry.get("class_type", str))
-    if entry.count("chunk_length", 1) > 1:
-        target = Unknown(f"{entry.where('chunk_length')} is above 1. Describe the action and its `chunk`.")
-    if "joint_names" not in entry or not patterns.joints:
-        return {
-            "target": target,
-            "scale": entry.data["scale"]
-            if isinstance(entry.data.get("scale"), float)
-            else Unknown("the action's scale."),
-        }
-    joints = patterns.select(entry, "joint_names")
-    action: Data = {
-        "target": target,
-        "joints": joints,
-        "scale": patterns.values(entry, "scale", joints, Finite, 1.0),
-    }
-    if target == "relative_position" and entry.get("use_zero_offset", bool, True):
-        action["offset"] = 0.0
-    elif target in _DEFAULT_STATES and entry.get("use_default_offset", bool, True):
-        action["offset"] = patterns.values(start, _DEFAULT_STATES[target], joints, Finite, 0.0)
-    else:
-        action["offset"] = patterns.values(entry, "offset", joints, Finite, 0.0)
-    pairs = patterns.values(entry, "clip", joints, tuple[float, float], None)
-    action["clip"] = {name: list(pair) for name, pair in zip(joints, pairs, strict=True) if pair} or None
-    return action
-
-
-def _terms(group: Section, root: Section, patterns: JointPatterns, data: Data) -> list[Data] | Unknown:
-    if not group.get("concatenate_terms", bool, True):
-        return Unknown(
-            f"{group.where('concatenate_terms')} is off, so the input is no flat vector. List the terms."
+        # The actuator and the solver each have a limit, and the lower one acts.
+        limits = zip(
+            *(patterns.values(group, key, members, float, None) for key in _EFFORT_KEYS), strict=True
         )
-    terms = []
-    for key, entry in group.children().items():
-        function, params = entry.get("func", str), entry.child("params", optional=True)
-        term = stock_term(function, key)
-        if is_command(function):
-            term = _command(root.child("commands").child(params.get("command_name", str)), data)
-        asset = params.child("asset_cfg", optional=True)
-        if asset.get("name", str, "robot") != "robot":
-            term["term"] = Unknown(
-                f"'{key}' observes another asset than the robot. Feed it with the `input` term."
-            )
-        elif patterns.joints and (term["term"] in JOINT_TERMS or "joint_names" in asset):
-            term["joints"] = _observed(asset, patterns)
-        if "action_name" in params and len(data["actions"]) > 1:
-            term["term"] = Unknown(f"'{key}' sees only a part of the action, and `last_action` is all of it.")
-        if function.endswith("joint_vel_rel") and "joints" in term:
-            start = _robot(root).child("init_state", optional=True)
-            term["offset"] = patterns.values(start, "joint_vel", term["joints"], Finite, 0.0)
-        # A group's history replaces that of its terms.
-        term_settings(term, entry, group if "history_length" in group else entry, entry.data.get("modifiers"))
-        terms.append(term)
-    return terms
-
-
-def _observed(asset: Section, patterns: JointPatterns) -> list[str]:
-    if "joint_names" in asset:
-        return patterns.select(asset, "joint_names")
-    patterns.used_order = True
-    return asset.pick("joint_ids", patterns.joints)
-
-
-def _command(command: Section, data: Data) -> Data:
-    kind = re.split(r"[:.]", command.get("class_type", str, ""))[-1]
-    if kind not in _VELOCITY_COMMANDS:
-        need = f"the command '{kind}' is no velocity. Use the term `command`, and give `command.size`."
-        return {"term": Unknown(need)}
-    # Where a curriculum widens `ranges`, `limit_ranges` is how far.
-    data["command"] = velocity_limits(
-        command.child("limit_ranges" if "limit_ranges" in command else "ranges", True)
-    )
-    return {"term": "velocity_command"}
+        for name, stated in zip(members, limits, strict=True):
+            table[name] |= effort_limit(min(filter(None, stated), default=None))
+        if is_learned:
+            group.ignore_rest("they describe the actuator's network")
+    return table

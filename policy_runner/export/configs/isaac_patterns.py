@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from policy_runner.core.typed import Finite
 from policy_runner.export.configs.config import Context, Section
 from policy_runner.export.configs.robot import RobotDescription
 
@@ -49,6 +50,19 @@ class JointPatterns:
         names = self.joints if among is None else among
         return [name for name in names if any(map(expression.fullmatch, self._robot.spellings(name)))]
 
+    def members(self, section: Section, key: str) -> list[str]:
+        """The joints that any of a list of patterns matches."""
+        found = {name for text in section.get(key, list[str]) for name in self.matches(text, section, key)}
+        return [name for name in self.joints if name in found]
+
+    def first_values(self, section: Section, key: str, joints: Sequence[str]) -> list[Any]:
+        """mjlab's rule for a pose: the first pattern that matches the start of a name wins, and 0 is the default."""
+        found: dict[str, float] = {}
+        for pattern, value in section.get(key, dict[str, Finite]).items():
+            for name in self.matches(f"(?:{pattern}).*", section, key, joints):
+                found.setdefault(name, value)
+        return [found.get(name, 0.0) for name in joints]
+
     def select(self, section: Section, key: str) -> list[str]:
         """The joints that a list of patterns picks, in the order that Isaac Lab gives them."""
         patterns = section.get(key, str | list[str])
@@ -84,5 +98,5 @@ class JointPatterns:
         return section.error(
             key,
             f"'{pattern}' matches none of the joints ({', '.join(self.joints[:3])}, ...). "
-            "Check --robot, and give --joints every joint of the simulated robot.",
+            "Is it the right robot, and does the joint order have every joint of the simulated one?",
         )

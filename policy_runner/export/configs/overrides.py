@@ -1,6 +1,7 @@
 """The user's own word, which wins over every other file: our `policy.yaml`, whole or in part, and `--set`."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from policy_runner.bundle.schema import FORMAT, Contract
@@ -8,7 +9,7 @@ from policy_runner.bundle.writer import PLACEHOLDER
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.yaml_reader import parse_yaml
 from policy_runner.export.configs.config import Section
-from policy_runner.export.configs.draft import Data, Unknown, map_leaves
+from policy_runner.export.configs.draft import Data, Unknown, map_leaves, walk
 from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.configs.tidy import all_terms, records
 
@@ -23,6 +24,12 @@ def is_ours(data: Data) -> bool:
 def is_whole(ours: Section) -> bool:
     """It describes joints, observation and action, so no other config is needed."""
     return "joints" in ours and "actions" in ours and bool(all_terms(ours.data))
+
+
+def named_keys(ours: list[Section], settings: Sequence[str]) -> set[Any]:
+    """Every key that the user has given a value, at whatever depth."""
+    in_files = {key for section in ours for path, _ in walk(section.data) for key in path}
+    return in_files | {key for setting in settings for key in setting.partition("=")[0].strip().split(".")}
 
 
 def prepare(ours: Section, robot: RobotDescription) -> Data:

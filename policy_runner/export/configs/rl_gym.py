@@ -9,6 +9,14 @@ from policy_runner.export.configs.terms import history, joint_table
 
 _MOTOR_KEYS = ("leg_joint2motor_idx", "joint2motor_idx")
 _HELD = "arm_waist_joint2motor_idx"
+_HELD_COLUMNS = ("arm_waist_target", "arm_waist_kps", "arm_waist_kds")
+_NO_EFFECT = {
+    "they set up the MuJoCo program": "xml_path simulation_duration cmd_init mujoco_joint_names",
+    "they set up Unitree's transport": "msg_type lowcmd_topic lowstate_topic weak_motor",
+    "the model is the export's source": "policy_path",
+    "no term has the linear velocity": "lin_vel_scale",
+    "it scales the stick, and the node takes m/s": "command_scale",
+}
 _CLOCK = {
     "period": Assumed(0.8, "gait clock of 0.8 s", "fixed in unitree_rl_gym's program"),
     "start": Assumed(1, "gait clock starts 1 step in", "fixed in unitree_rl_gym's program"),
@@ -59,6 +67,7 @@ def stack_for_onnx(terms: list[Data], frame: int, context: Context) -> None:
 
 def read(config: Config, context: Context) -> Draft:
     root = config.root
+    root.ignore_listed(_NO_EFFECT)
     count = len(root.get("default_angles", list))
     if root.count("num_actions", count) != count:
         raise root.error("num_actions", f"is not the {count} values of default_angles. Correct one.")
@@ -75,10 +84,12 @@ def read(config: Config, context: Context) -> Draft:
         limits = [[-abs(value), abs(value)] for value in reach]
         data["command"] = {"limits": Assumed(limits, "command limits", f"max_cmd in {root.origin}")}
     draft = Draft(root.origin, data)
-    if root.data.get(_HELD):
+    if root.get(_HELD, list, None):
         _add_held_joints(root, context, draft)
-    if "leg_joint2motor_idx" in root and root.get("imu_type", str, None) == "torso":
-        draft.notes.append(
+    else:
+        root.ignore(*_HELD_COLUMNS, because="no joint is held")
+    if root.get("imu_type", str, None) == "torso" and "leg_joint2motor_idx" in root:
+        draft.warnings.append(
             f"{root.origin} has the IMU in the torso. The policy needs the pelvis: "
             "the driver must turn orientation and gyro through the waist joint."
         )
@@ -93,6 +104,9 @@ def _joint_table(root: Section, joints: list[str], *keys: str) -> dict[str, Data
 def _terms(root: Section, joints: list[str], context: Context) -> list[Data] | Unknown:
     frame, width = 9 + 3 * len(joints), root.count("num_obs")
     if width not in (frame, frame + 2):
+        root.ignore(
+            *(key for key in root.data if "scale" in str(key)), because="the terms are left to supply"
+        )
         return Unknown(
             f"num_obs is {width} in {root.origin}, not the stock {frame} or {frame + 2}. List the terms."
         )
@@ -117,11 +131,12 @@ def _add_held_joints(root: Section, context: Context, draft: Draft) -> None:
         raise root.error(_HELD, f"motor {min(shared)} is driven by the policy too. Correct the list.")
     names = robot.motors(slots, root.where(_HELD))
     if names is None:
+        root.ignore(*_HELD_COLUMNS, because="the held joints are left to supply")
         draft.todo.append(
-            f"held joints: {root.origin} holds {len(slots)} more, by motor index. Export again with --robot."
+            f"held joints: {root.origin} holds {len(slots)} more, by motor index. {robot.preset_hint}"
         )
         return
-    held = _joint_table(root, names, "arm_waist_target", "arm_waist_kps", "arm_waist_kds")
+    held = _joint_table(root, names, *_HELD_COLUMNS)
     draft.data["joints"] |= {robot.find(name): held[name] for name in names if robot.find(name)}
     if robot.model and (absent := [name for name in names if not robot.find(name)]):
         draft.notes.append(

@@ -32,12 +32,25 @@ class RobotDescription:
             return list(self.model.joints)
         return [self.spell(name) for preset in self.presets[:1] for name in preset.joints]
 
+    @property
+    def preset_hint(self) -> str:
+        """How to get a preset, which turns a vendor's motor indices into names."""
+        if self.model:
+            return f"{self.model.path} fits no preset, so write one that numbers its motors (docs/robots.md)."
+        return "Export again with the --robot whose preset numbers its motors."
+
     def spell(self, name: str) -> str:
         """A preset's joint as the policy's own files spell it."""
         return next((spelling for spelling in self.spellings(name) if spelling in self.preferred), name)
 
     def spellings(self, name: str) -> list[str]:
         return self.presets[0].spellings(name) if self.presets else [name]
+
+    def range_of(self, name: str) -> tuple[float, float] | None:
+        """A joint's mechanical range, from the model file or else the preset."""
+        if self.model and name in self.model.joints:
+            return self.model.joints[name].range
+        return self.preset.joint(name).range if self.preset and self.preset.find(name) else None
 
     def find(self, name: str) -> str | None:
         """The bundle's name for a joint; None if the model file lacks it."""

@@ -3,6 +3,21 @@
 from policy_runner.export.configs.draft import Data
 from policy_runner.export.configs.robot import RobotDescription
 
+_FAR_PAST_A_STOP = 0.1  # rad: more than the models of one robot differ by
+
+
+def poses_out_of_range(data: Data) -> tuple[list[str], list[str]]:
+    """The todo for default positions far past a stop, and the warning for those just past one."""
+    joints = data["joints"] if isinstance(data["joints"], dict) else {}
+    excess = {name: _excess(joint["default"], joint.get("range")) for name, joint in joints.items()}
+    far = ", ".join(f"{name} by {past:.2f}" for name, past in excess.items() if past > _FAR_PAST_A_STOP)
+    near = ", ".join(name for name, past in excess.items() if 0 < past <= _FAR_PAST_A_STOP)
+    todo = (
+        f"default pose: it is outside the range of {far}. Is the joint order right, and is it the right robot? "
+        "If both are, correct the joint's `default` or `range`."
+    )
+    return [todo] * bool(far), [f"The default pose is just outside the range of {near}."] * bool(near)
+
 
 def add_robot_facts(data: Data, robot: RobotDescription, facts: dict[str, str], notes: list[str]) -> None:
     """Fill in only what no config has said."""
@@ -39,22 +54,17 @@ def add_robot_facts(data: Data, robot: RobotDescription, facts: dict[str, str], 
 
 def _doubts(joints: dict[str, Data], robot: RobotDescription) -> list[str]:
     notes = []
-    if outside := [
-        name for name, joint in joints.items() if _is_outside(joint["default"], joint.get("range"))
-    ]:
-        notes.append(
-            f"The default pose is outside the range of {', '.join(outside)}. Is the joint order right?"
-        )
     if joints and not any(joint.get("range") for joint in joints.values()):
-        notes.append("No joint has a range, so no guard watches their limits. Pass --robot to add them.")
+        fix = "Give each joint's `range`." if robot.joint_names else "Pass --robot to add them."
+        notes.append(f"No joint has a range, so no guard watches their limits. {fix}")
     absent = [name for name in robot.joint_names if not joints.keys() & robot.spellings(name)]
     if absent and len(absent) < len(robot.joint_names):
         notes.append(f"The bundle neither drives nor holds these joints of the robot: {', '.join(absent)}.")
     return notes
 
 
-def _is_outside(position: object, bounds: object) -> bool:
+def _excess(position: object, bounds: object) -> float:
     match position, bounds:
         case float() | int() as value, [float() | int() as low, float() | int() as high]:
-            return not low <= value <= high
-    return False
+            return max(low - value, value - high)
+    return 0.0

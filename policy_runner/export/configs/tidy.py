@@ -2,9 +2,16 @@
 
 from typing import Any
 
-from policy_runner.export.configs.draft import Data, agree
+from policy_runner.export.configs.draft import SOURCE_KEY, Conflict, Data, agree
 
-_TERM_DEFAULTS = {"offset": 0.0, "scale": 1.0, "clip": None, "scale_first": False, "history": None}
+_TERM_DEFAULTS = {
+    "offset": 0.0,
+    "scale": 1.0,
+    "clip": None,
+    "scale_first": False,
+    "history": None,
+    "standing": None,
+}
 _HISTORY_DEFAULTS = {"order": "oldest_first", "layout": "term", "fill": "first_frame"}
 
 
@@ -28,7 +35,7 @@ def tidy(data: Data) -> None:
         driven = action.get("joints")
         if isinstance(driven, list):
             pose = [joints.get(name, {}).get("default") for name in driven]
-            _drop(action, {"offset": pose if action["target"] == "position" else 0.0})
+            _drop(action, {"offset": pose if action.get("target") == "position" else 0.0})
         _drop(action, {"clip": None, "raw_clip": None})
         _by_name(action)
         for key in ("clip", "raw_clip"):
@@ -38,6 +45,8 @@ def tidy(data: Data) -> None:
     for entry in model_inputs(data):
         terms = records(entry.get("terms"))
         for term in terms:
+            if isinstance(key := term.pop(SOURCE_KEY, None), Conflict):
+                term["term"] = key
             _drop(term, _TERM_DEFAULTS)
             _by_name(term)
         histories = [term.get("history") for term in terms]

@@ -28,6 +28,13 @@ def assumed_torso(joints: Sequence[str], reason: str) -> Assumed | Unknown:
     return Assumed(waist, "the tracked body is the torso", reason) if waist else UNKNOWN_ANCHOR
 
 
+def anchor_by_name(body: str | None, joints: Sequence[str], reason: str) -> Assumed | Unknown:
+    """The joints that lead to a G1's tracked body."""
+    if body == "pelvis":
+        return Assumed({}, "the tracked body is the base", reason)
+    return assumed_torso(joints, reason) if body == "torso_link" else UNKNOWN_ANCHOR
+
+
 def expand_commands(terms: list[Data], joints: Sequence[str]) -> list[Data]:
     """The command is the reference's joint positions and then its velocities, which share each frame of a history."""
     expanded = []
@@ -45,13 +52,17 @@ def expand_commands(terms: list[Data], joints: Sequence[str]) -> list[Data]:
                 "joints": list(joints),
                 "scale": scale[part] if isinstance(scale, list) else scale,
             }
-            expanded.append(term | half | ({"history": history | {"layout": "frame"}} if history else {}))
+            expanded.append(
+                term
+                | half
+                | ({"history": history | {"layout": "frame"}} if isinstance(history, dict) else {})
+            )
     return expanded
 
 
 def reference_section(data: Data, anchor: object) -> Data:
     """To add to a draft: its anchor, if a term reads that."""
-    tracked = any(term["term"] == "reference_orientation" for term in all_terms(data))
+    tracked = any(term.get("term") == "reference_orientation" for term in all_terms(data))
     return {"reference": {"anchor": anchor}} if tracked else {}
 
 

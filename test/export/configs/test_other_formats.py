@@ -140,10 +140,10 @@ def test_the_alphabetical_joints_of_the_training_file_are_no_order(tmp_path):
     assert [joint["default"] for joint in run.contract["joints"].values()] == POSE
 
 
-def test_a_joint_order_that_puts_the_pose_out_of_range_is_questioned(tmp_path):
+def test_a_joint_order_that_puts_the_pose_out_of_range_is_left_to_correct(tmp_path):
     run = Run(tmp_path, 45, 12, mujoco=MUJOCO)
     assert run.export("go2", GO2_MODEL_ORDER).notes == []
-    assert "Is the joint order right?" in run.export("go2", sorted(GO2_MOTORS)).notes[0]
+    assert "Is the joint order right" in run.export("go2", sorted(GO2_MOTORS)).todo[0]
 
 
 def test_command_limits_are_the_end_of_the_curriculum_and_not_the_sticks_reach(tmp_path):
@@ -161,7 +161,7 @@ def test_go2_rl_gyms_onnx_takes_a_zero_filled_history_term_by_term(tmp_path):
 
 def test_the_gait_clock_is_filled_in_and_reported_and_arms_are_held(tmp_path):
     held = {"joint2motor_idx": [12, 15], "kps": [300, 100], "kds": [3, 2], "target": [0, 0.2]}
-    config = MUJOCO | {"num_obs": 47, "leg_joint2motor_idx": list(range(12))}
+    config = MUJOCO | {"num_obs": 47, "default_angles": [0] * 12, "leg_joint2motor_idx": list(range(12))}
     run = Run(tmp_path, 47, 12, g1=config | {f"arm_waist_{key}": value for key, value in held.items()})
     assert "gait clock of 0.8 s" in run.export("g1").facts
     assert run.observation["terms"][-1] == {"term": "gait_clock", "params": {"period": 0.8, "start": 1}}
@@ -192,7 +192,7 @@ def with_metadata(run, **overrides):
         "joint_names": ",".join(GO2_MOTORS),
         "joint_stiffness": ",".join(["20.046"] * 12),
         "joint_damping": ",".join(["0.500"] * 12),
-        "default_joint_pos": ",".join(f"{0.01 * i:.3f}" for i in range(12)),
+        "default_joint_pos": ",".join(f"{0.01 * i - 1.5 * (i >= 8):.3f}" for i in range(12)),
         "action_scale": "0.25",
         "command_names": "twist",
         "observation_names": "base_ang_vel,projected_gravity,command,joint_pos,joint_vel,actions",

@@ -29,7 +29,7 @@ def test_the_preset_adds_ranges_stand_gains_damping_and_the_lying_pose(tmp_path)
     run.export("go2")
     added = {"range": [-2.7227, -0.83776], "stand_kp": 60, "stand_kd": 5, "damping_kd": 3, "lie": -2.65}
     assert run.contract["robot"] == "go2"
-    assert run.contract["joints"]["FR_calf_joint"] == {"default": 0.09, "kp": 22, "kd": 0.5, **added}
+    assert run.contract["joints"]["FR_calf_joint"] == {"default": -1.41, "kp": 22, "kd": 0.5, **added}
 
 
 def test_gym_history_is_frame_stacked_with_the_first_terms_length(tmp_path):
