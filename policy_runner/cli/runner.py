@@ -9,11 +9,11 @@ from policy_runner.cli.doctor import doctor
 from policy_runner.cli.inspect import inspect
 from policy_runner.cli.replay import replay
 from policy_runner.cli.reporting import new_app, run
-from policy_runner.cli.sim import sim
+from policy_runner.cli.sim import SimCommand, sim
 
 app = new_app(help="Run, check and time trained policies.")
 for _command in (demo, inspect, sim, bench, doctor, replay, dataset):
-    app.command()(_command)
+    app.command(cls=SimCommand if _command is sim else None)(_command)
 
 
 def main() -> NoReturn:

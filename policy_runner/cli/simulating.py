@@ -41,17 +41,19 @@ def run_scenario(
     ros: bool,
     paced: bool,
     real_time: bool = False,
+    base_velocity: str = "odom",
     watch: Watch | None = None,
 ) -> SimOutcome:
     from policy_runner.sim.local import check_simulable, run_local
 
-    supervisor = Supervisor(load_policies([bundle]), Settings())
+    both = {"base_velocity": base_velocity}
+    supervisor = Supervisor(load_policies([bundle]), convert(both, Settings, "option"))
     if not ros:
         return run_local(supervisor, scenario, paced, watch)
     check_simulable(supervisor, scenario)
     settings = {"policy": str(bundle), "lock_step": not real_time, "paced": paced, "overwrite": True}
     outcome, warnings = run_pair(
-        {"policy": str(bundle)}, {**msgspec.to_builtins(scenario), **settings}, watch
+        {"policy": str(bundle), **both}, {**msgspec.to_builtins(scenario), **settings, **both}, watch
     )
     for warning in warnings:
         error_console.print(f"warning: {warning}")
@@ -95,6 +97,9 @@ def finish(outcome: SimOutcome, ros: bool, as_json: bool) -> None:
             console.print(
                 f"Mean from 2 s on: vx {vx:.2f} m/s, vy {vy:.2f} m/s, wz {outcome.mean_yaw_rate:.2f} rad/s."
             )
+        if outcome.velocity_error:
+            x, y, z = outcome.velocity_error
+            console.print(f"RMS error of the velocity estimate: x {x:.3f}, y {y:.3f}, z {z:.3f} m/s.")
         if outcome.latency_ms is not None:
             console.print(
                 f"Median latency {'over ROS' if ros else 'in process'}: {outcome.latency_ms:.2f} ms."

@@ -1,6 +1,7 @@
 """The closed loop in one process: the Supervisor ticks on frames straight from the simulated sensors."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -26,6 +27,7 @@ class LocalLoop:
         """One control period."""
         world = self.world
         reading, command, request = world.sense(), world.command(), world.take_request()
+        odometry = not self.supervisor.robot.legs
         started = time.perf_counter()
         frame = Frame(
             time=world.time,
@@ -37,8 +39,8 @@ class LocalLoop:
             angular_velocity=reading.angular_velocity,
             linear_acceleration=reading.acceleration,
             imu_age=0.0,
-            linear_velocity=reading.linear_velocity,
-            odom_age=0.0,
+            linear_velocity=reading.linear_velocity if odometry else None,
+            odom_age=0.0 if odometry else math.inf,
             command=command if command and self.supervisor.robot.needs.command else None,
             command_age=0.0,
             inputs=world.inputs,
@@ -49,6 +51,8 @@ class LocalLoop:
         if tick.mode == "run":
             world.latencies.append(time.perf_counter() - started)
         world.report(tick.mode, tick.fault)
+        if tick.base_velocity is not None:
+            world.report_estimate(tick.base_velocity, world.true_velocity)
         if tick.command is not None:
             world.receive(tick.command.rows)
         world.advance(world.steps_in(self.supervisor.robot.period))

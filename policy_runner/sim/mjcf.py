@@ -59,11 +59,11 @@ class Mjcf:
             ("texture", spec.textures, "texturedir"),
         ):
             folder = self.path.parent / getattr(spec, key)
-            files = [folder / asset.file for asset in assets if asset.file]
-            if missing := [file for file in files if not file.is_file()]:
+            files = [asset.file for asset in assets if asset.file]
+            if missing := [file for file in files if not (folder / file).is_file()]:
                 more = f", as are {len(missing) - 1} more" if len(missing) > 1 else ""
                 return (
-                    f"the {kind} file {missing[0]} is missing{more}. "
+                    f"the {kind} file {missing[0]} is missing from {folder}{more}. "
                     f"Copy the model's whole folder, or correct `{key}` in its <compiler>."
                 )
         return ""

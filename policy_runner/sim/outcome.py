@@ -1,5 +1,6 @@
 """How a simulated run went."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -24,6 +25,8 @@ class SimOutcome(msgspec.Struct, frozen=True):
     ending: Ending = "upright"
     cause: str = ""  # of any other ending than `upright`
     assumptions: list[str] = []  # about the robot's file
+    floating_base: bool = True
+    velocity_error: tuple[float, float, float] | None = None  # RMS of the estimate, from the first tick on
 
     def verdict(self) -> str:
         lasted = f"{self.seconds:.1f} s"
@@ -62,6 +65,8 @@ class Meter:
         self.recent = np.zeros(3)  # vx, vy, wz
         self._sum = np.zeros(4)
         self._seconds = 0.0
+        self._squared_error = np.zeros(3)
+        self._estimates = 0
 
     def watch(self, reading: SensorReading, run_time: float, step: float) -> None:
         """Take in `step` seconds of the policy's run."""
@@ -70,6 +75,16 @@ class Meter:
         if run_time > SETTLING_SECONDS:
             self._sum += step * motion
             self._seconds += step
+
+    def compare(self, estimate: Sequence[float], true: Sequence[float]) -> None:
+        self._squared_error += np.subtract(estimate, true) ** 2
+        self._estimates += 1
+
+    def velocity_error(self) -> tuple[float, float, float] | None:
+        if not self._estimates:
+            return None
+        x, y, z = np.sqrt(self._squared_error / self._estimates).tolist()
+        return x, y, z
 
     def means(self) -> tuple[tuple[float, float, float] | None, float | None]:
         """The velocity and the yaw rate, once the run has settled."""

@@ -168,6 +168,9 @@ class SimRobot:
     def _set_up_servos(self, spec: RobotSpec, scenario: Scenario) -> None:
         drives = [self._drives.get(dof, FileDrive()) for dof in self._dofs.tolist()]
         self._read_joint_damping(drives, spec, scenario)
+        limits = np.array([spec.joints[name].effort_limit or math.inf for name in self._names])[:, None]
+        torques = self._servos.torque_range[: len(limits)]
+        np.clip(torques, -limits, limits, out=torques)
         ranges = np.array([drive.target_range for drive in drives]).T
         self._target_range = ranges if scenario.servo_range and np.isfinite(ranges).any() else None
         self.clamped_targets = False

@@ -41,6 +41,7 @@ class World:
         self.scenario = scenario
         self._legs = legs(scenario)
         _check_command(scenario, spec)
+        self._command_size = spec.needs.command_size
         self.inputs = constant_inputs(scenario, spec)
         self.robot = robot = SimRobot(spec, scenario)
         if scenario.push and not robot.floating:
@@ -122,6 +123,15 @@ class World:
         if fault:
             self._fail("fault" if self.run_time else "no_start", fault)
 
+    @property
+    def true_velocity(self) -> Sequence[float]:
+        return self._true.linear_velocity
+
+    def report_estimate(self, estimate: Sequence[float], true: Sequence[float]) -> None:
+        """The controller's estimate, and `true_velocity` at the sample that it was made from."""
+        if self.mode == "run" and not self._failure:
+            self._meter.compare(estimate, true)
+
     def refuse_start(self, reason: str) -> None:
         self.fault = f"no start: {reason}"
         self._fail("no_start", f"the start was refused: {reason}")
@@ -180,6 +190,8 @@ class World:
             ending=ending,
             cause=cause,
             assumptions=self.robot.assumptions + [_CLAMPED] * self.robot.clamped_targets,
+            floating_base=self.robot.floating,
+            velocity_error=self._meter.velocity_error(),
         )
 
     def _fail(self, ending: Ending, cause: str) -> None:
@@ -190,7 +202,11 @@ class World:
         return self.run_time >= self._legs[-1].until - 1e-9
 
     def _keyboard(self) -> Sequence[float] | None:
-        return next((display.command for display in self._displays if display.command), None)
+        keys = next((display.command for display in self._displays if display.command), None)
+        if keys is None or not self._command_size:
+            return keys
+        given = self.scenario.command or [0.0] * self._command_size
+        return [*keys, *given[len(keys) :]][: self._command_size]  # the keys set the first three values
 
     def _latency_ms(self, count: int) -> float | None:
         return 1e3 * statistics.median(list(self.latencies)[-count:]) if self.latencies else None
