@@ -75,6 +75,10 @@ class SimNodeSettings(Record, frozen=True):
         "joint_targets"
     )
     controller: Annotated[str, doc("The policy node's name, for its mode and services.")] = "policy_runner"
+    base_velocity: Annotated[
+        Literal["odom", "estimate"],
+        doc("The policy node's. With `estimate`, send no `odom`, and measure the estimate's error."),
+    ] = "odom"
     lock_step: Annotated[
         bool,
         doc(

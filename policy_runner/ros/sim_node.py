@@ -2,15 +2,17 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from geometry_msgs.msg import TwistStamped
 from rclpy.qos import QoSProfile
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import String
+from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import Trigger
 
 from policy_runner.control.robot_spec import RobotSpec
@@ -56,7 +58,10 @@ class SimNode:
         require("mujoco", "sim")
         from policy_runner.sim.world import World
 
-        robot = RobotSpec(load_policies([settings.policy or DEMO_POLICY, *settings.policies]))
+        robot = RobotSpec(
+            load_policies([settings.policy or DEMO_POLICY, *settings.policies]),
+            base_velocity=settings.base_velocity,
+        )
         self._driver = build_driver(settings.interface, robot, declare(ros, DriverSettings))
         self._stack = ExitStack()
         self._world = World(scenario, robot, self._stack)
@@ -66,7 +71,14 @@ class SimNode:
         self._command_kind = robot.needs.command
 
         # Reliable, so that a lock step loses no sample to a busy machine.
-        self._sensors = [self._publisher(channel) for channel in self._driver.sends]
+        self._sensors = [
+            None if robot.legs and channel.topic == "odom" else self._publisher(channel)
+            for channel in self._driver.sends
+        ]
+        self._inputs = [
+            (ros.create_publisher(Float64MultiArray, name, 10), messages.encode_array(values))
+            for name, values in self._world.inputs.items()
+        ]
         self._clock = ros.create_publisher(Clock, "/clock", 1) if settings.lock_step else None
         self._operator = None
         for index, channel in enumerate(self._driver.hears):
@@ -76,10 +88,14 @@ class SimNode:
             )
         ros.create_subscription(String, f"{settings.controller}/fault", self._hear_fault, topics.LATCHED)
         ros.create_subscription(String, f"{settings.controller}/mode", self._hear_mode, topics.LATCHED)
+        if robot.legs:
+            estimates = f"{settings.controller}/debug/base_velocity"
+            ros.create_subscription(TwistStamped, estimates, self._hear_estimate, 10)
         self._services = {"lie_down": ros.create_client(Trigger, f"{settings.controller}/lie_down")}
         self._executor = make_executor(ros, time.monotonic)
         self._stack.callback(self._executor.close)
         self._sent: dict[int, float] = {}  # when each recent stamp was published
+        self._velocities: dict[int, Sequence[float]] = {}  # the true one at each of those stamps
         self._stamp = 0
         self._answered = False
         self._locked = False  # the controller is commanding, so each sample waits for its answer
@@ -91,6 +107,8 @@ class SimNode:
         world, settings, pacer = self._world, self._settings, Pacer()
         steps = self._period_steps if settings.lock_step else max(1, world.steps_in(1 / settings.sensor_rate))
         log.info("ready: %s", "lock step" if settings.lock_step else "real time")
+        for assumption in world.robot.assumptions:
+            log.warning("assumed: %s", assumption)
         was_timed_out = False
         with self._stack:
             while not world.done and not self._stop.raised:
@@ -112,7 +130,7 @@ class SimNode:
         if settings.report:
             print(msgspec.json.encode({"outcome": outcome}).decode(), flush=True)
         if finished:
-            log.info("%s after %.1f s", "upright" if outcome.upright else "not upright", outcome.seconds)
+            log.info("%s", outcome.verdict())
         return int(finished and not outcome.upright)
 
     def _publisher(self, channel: Channel) -> Any:
@@ -137,10 +155,15 @@ class SimNode:
         self._answered = False
         encoded = self._driver.encode(self._world.sense(), self._stamp)
         self._sent[self._stamp] = time.perf_counter()
+        self._velocities[self._stamp] = self._world.true_velocity
         if len(self._sent) > 200:
-            del self._sent[next(iter(self._sent))]
-        for publisher, data in zip(self._sensors, encoded, strict=True):
+            oldest = next(iter(self._sent))
+            del self._sent[oldest], self._velocities[oldest]
+        for publisher, data in self._inputs:
             publisher.publish(data)
+        for publisher, data in zip(self._sensors, encoded, strict=True):
+            if publisher:
+                publisher.publish(data)
         self._publish_clock()
 
     def _publish_clock(self) -> None:
@@ -178,6 +201,12 @@ class SimNode:
             self._answered |= stamp == self._stamp
             if stamp in self._sent and self._world.mode == "run":
                 self._world.latencies.append(time.perf_counter() - self._sent[stamp])
+
+    def _hear_estimate(self, message: TwistStamped) -> None:
+        stamp, linear = message.header.stamp, message.twist.linear
+        # A robot without stamps gives none to echo, and its latest sample stands in.
+        true = self._velocities.get(stamp.sec * 10**9 + stamp.nanosec, self._world.true_velocity)
+        self._world.report_estimate((linear.x, linear.y, linear.z), true)
 
     def _hear_mode(self, message: String) -> None:
         self._world.report(message.data, "")
