@@ -33,7 +33,8 @@ def export(
     source: Annotated[
         Path,
         Argument(
-            metavar="SOURCE", help="A checkpoint, TorchScript or ONNX file, a run folder or a SONIC release."
+            metavar="SOURCE",
+            help="A checkpoint, TorchScript or ONNX file, a run folder, a LEAPP export or a SONIC release.",
         ),
     ],
     output: Annotated[
@@ -98,7 +99,7 @@ def export(
     ] = False,
     weights: Annotated[
         str | None,
-        Option(metavar="int8", help="Smaller, faster weights for SONIC's decoder. Prints the error."),
+        Option(metavar="int12|int8", help="Smaller, faster weights for a large model. Prints the error."),
     ] = None,
     input_name: Annotated[str | None, Option(metavar="NAME", help="The observation tensor's name.")] = None,
     rllib_sequences: Annotated[

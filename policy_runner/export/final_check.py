@@ -1,18 +1,29 @@
 """The last check before a bundle appears: load it as the robot will."""
 
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from policy_runner.bundle.folder import CONTRACT_FILE
+from policy_runner.control.settings import Settings
+from policy_runner.control.supervisor import Supervisor
 from policy_runner.core.errors import InputError
 from policy_runner.export.configs.discovery import Configs
 from policy_runner.export.configs.draft import Data
 from policy_runner.export.configs.formats import FORMATS
 from policy_runner.export.configs.tidy import all_terms
 from policy_runner.export.converted import ConvertedModel, StackedInput
+from policy_runner.interfaces.inputs import Inputs
+from policy_runner.interfaces.interface import InterfaceSettings
+from policy_runner.interfaces.table import build_interface
+from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policy
 from policy_runner.policy.model import WidthError
 from policy_runner.policy.observation.observer import Observer
+from policy_runner.tracking.clip import ClipLayout
+from policy_runner.tracking.loading import load_clips
 
-DOES_NOT_RUN = " does not run: "  # between the files and the problem, in an error
+_TOPIC = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
 # Each sensor's terms, for a bundle that cannot be loaded yet.
 _SENSORS = {
@@ -34,26 +45,64 @@ def sensors_of_terms(data: Data) -> list[str]:
     )
 
 
-def check_bundle(folder: Path, model: ConvertedModel, configs: Configs) -> list[str]:
-    """Raise unless the bundle loads and passes its self-test. Returns the sensors that it needs."""
+@dataclass(frozen=True)
+class Checked:
+    """What loading a bundle showed: the sensors that it needs, or what keeps it from running."""
+
+    sensors: list[str] = field(default_factory=list)
+    todo: list[str] = field(default_factory=list)
+
+
+def check_bundle(
+    folder: Path, model: ConvertedModel, configs: Configs, may_lack_terms: bool = False
+) -> Checked:
+    """Raise unless the bundle loads and passes its self-test. What only the node would refuse is left to do.
+
+    With `may_lack_terms`, so are terms that do not fill the model's input.
+    """
+
+    def problem(error: InputError) -> str:
+        return str(error).removeprefix(f"{folder / CONTRACT_FILE}: ")
+
+    origins = [
+        *(config.root.origin for config in configs.deployment),
+        *(ours.origin for ours in configs.ours),
+    ]
+    lead = f"the contract from {', '.join(origins) or 'the options'} does not run"
     try:
         policy = load_policy(folder, threads=1)
-    except InputError as error:
-        origins = [config.root.origin for config in configs.deployment] + [
-            ours.origin for ours in configs.ours
-        ]
-        problem = str(error).removeprefix(f"{folder / 'policy.yaml'}: ")
-        lead = f"the contract from {', '.join(origins) or 'the options'}{DOES_NOT_RUN}"
-        if not isinstance(error, WidthError):
-            raise InputError(lead + problem) from None
+    except WidthError as error:
         hints = (FORMATS[config.kind].blind_spot for config in configs.deployment)
-        raise WidthError(lead + " ".join([problem, *filter(None, hints)])) from None
+        need = " ".join([problem(error), *filter(None, hints)])
+        if may_lack_terms:
+            return Checked(todo=[need])
+        raise WidthError(f"{lead}: {need}") from None
+    except InputError as error:
+        raise InputError(f"{lead}: {problem(error)}") from None
     if model.stacked_input:
         for observer in policy.models[-1].observers.values():
             _check_stack(observer, model.stacked_input)
     needs = policy.needs
     sensors = [sensor for sensor in _SENSORS if getattr(needs, sensor)]
-    return ["joint_position", *sensors, *(f"inputs.{name}" for name in needs.inputs)]
+    sensors = ["joint_position", *sensors, *(f"inputs.{name}" for name in needs.inputs)]
+    try:
+        build_as_the_node_does(policy)
+    except InputError as error:
+        return Checked(sensors, [problem(error)])
+    return Checked(sensors)
+
+
+def build_as_the_node_does(policy: LoadedPolicy) -> None:
+    """Raise what a node with default parameters would, and what it only forgives a stored bundle's clips."""
+    robot = Supervisor({"policy": policy}, Settings()).robot
+    Inputs(robot, build_interface(robot, InterfaceSettings()).sensors)
+    for name in policy.needs.inputs:
+        if not _TOPIC.fullmatch(name):
+            raise policy.bundle.error(
+                f"inputs.{name}", "is no ROS topic name. Use letters, digits and underscores."
+            )
+    if policy.bundle.contract.reference:
+        load_clips(policy.bundle, ClipLayout(policy.bundle), strict=True)
 
 
 def _check_stack(observer: Observer, stack: StackedInput) -> None:

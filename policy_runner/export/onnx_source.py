@@ -125,7 +125,7 @@ def copy_onnx(source: Path, options: ModelOptions, input_name: str | None, folde
         source,
         folder / MODEL_FILE,
         options,
-        _architecture(model),
+        describe_architecture(model),
         {old_name: input_name or old_name},
         tolerance,
         widths,
@@ -201,7 +201,7 @@ def _close(got: Tensors, expected: Tensors, tolerance: float) -> bool:
     )
 
 
-def _architecture(model: onnx.ModelProto) -> list[str]:
+def describe_architecture(model: onnx.ModelProto) -> list[str]:
     graph = model.graph
     weights = {tensor.name: tensor for tensor in graph.initializer}
 

@@ -28,14 +28,16 @@ from policy_runner.export.configs.statistics import (
 from policy_runner.export.configs.terms import history
 from policy_runner.export.convert import convert_network
 from policy_runner.export.converted import ConvertedModel
-from policy_runner.export.final_check import DOES_NOT_RUN, WidthError, check_bundle, sensors_of_terms
+from policy_runner.export.final_check import check_bundle, sensors_of_terms
 from policy_runner.export.from_run.evidence import RunEvidence, read_runs
 from policy_runner.export.from_run.unseen import not_shown
+from policy_runner.export.leapp.source import find_leapp, from_leapp, leapp_configs
 from policy_runner.export.locate import pick_source
 from policy_runner.export.onnx_source import copy_onnx, describe_network
 from policy_runner.export.request import ExportReport, ExportRequest
 from policy_runner.export.sonic import pipeline as sonic
 from policy_runner.export.tracking import copy_clips, prove_anchor
+from policy_runner.export.weights import check_form, shrink_weights
 from policy_runner.policy.loading import load_policy
 
 
@@ -48,6 +50,7 @@ class _Job:
     folder: Path  # where the bundle is being built
     statistics: Statistics | None
     runs: list[RecordedRun]
+    is_leapp: bool
 
 
 def export_bundle(request: ExportRequest) -> ExportReport:
@@ -56,8 +59,8 @@ def export_bundle(request: ExportRequest) -> ExportReport:
         if not (request.model.dynamic_batch and sonic.is_sonic(request)):
             raise InputError("Missing option '--output' / '-o'. Give the folder of the bundle to write.")
         return sonic.add_batch_files(request)
-    if request.weights not in (None, "int8"):
-        raise InputError(f"--weights: '{request.weights}' is not one of the choices. Known: int8.")
+    if request.weights is not None:
+        check_form(request.weights)
     if sonic.is_sonic(request):
         if request.runs:
             raise InputError(
@@ -65,23 +68,24 @@ def export_bundle(request: ExportRequest) -> ExportReport:
                 "with: policy-runner replay BUNDLE RUN.npz --check"
             )
         return _write(request, request.source, lambda folder: sonic.build_bundle(request, folder))
-    if request.weights:
-        raise InputError(
-            f"--weights: is for SONIC release folders, and {request.source} is none. Leave it out."
-        )
-    source = pick_source(last_of_chain(request.source, request.configs))
+    leapp = find_leapp(request.source)
+    source = leapp or pick_source(last_of_chain(request.source, request.configs))
     robot = load_robot(request.robot)
     if statistics := find_statistics(request.statistics, request.configs):
         others = [path for path in request.configs if not is_statistics(path)]
         request = replace(request, configs=others, contract=replace(request.contract, scaled_later=True))
     # A pickle holds a normaliser's statistics, which are the checkpoint reader's business.
     texts = [path for path in request.configs if file_kind(source) == "onnx" or file_kind(path) != "pickle"]
-    configs = find_configs(source, texts, is_agent_config, request.search)
+    configs = (
+        leapp_configs(request, source)
+        if leapp
+        else find_configs(source, texts, is_agent_config, request.search)
+    )
     runs = read_runs(request.runs)
     return _write(
         request,
         source,
-        lambda folder: _build(_Job(request, source, configs, robot, folder, statistics, runs)),
+        lambda folder: _build(_Job(request, source, configs, robot, folder, statistics, runs, bool(leapp))),
     )
 
 
@@ -110,10 +114,14 @@ def _check_output(given: Path, source: Path) -> None:
 def _build(job: _Job) -> ExportReport:
     check_readable(job.source)
     kind = file_kind(job.source)
-    if kind == "other":
+    if kind == "other" and not job.is_leapp:
         raise InputError(f"{job.source}: not a checkpoint, TorchScript or ONNX file. Is it the right file?")
     earlier = export_earlier(job.request, job.source, job.configs, job.robot, job.folder)
-    model, assembly, evidence = _from_onnx(job) if kind == "onnx" else _from_torch(job)
+    if job.is_leapp:
+        model, assembly = from_leapp(job.request, job.source, job.configs, job.robot, job.folder)
+        evidence = None
+    else:
+        model, assembly, evidence = _from_onnx(job) if kind == "onnx" else _from_torch(job)
     model = earlier.join(assembly.data, model)
     places = [Path(ours.origin).parent for ours in job.configs.ours]
     copy_clips(assembly.data, [*places, Path(), job.source.parent], job.folder)
@@ -127,20 +135,20 @@ def _build(job: _Job) -> ExportReport:
     elif job.request.search:
         assembly.notes += unread_statistics(job.source)
     sensors = sensors_of_terms(assembly.data)
-    try:
-        if not assembly.todo:
-            sensors = check_bundle(job.folder, model, job.configs)
-    except WidthError as error:
+    if not assembly.todo:
         # Another file may belong to another model. The model's own metadata can only be incomplete.
         is_edited = job.configs.ours or job.request.contract.settings
-        if is_edited or [config.kind for config in job.configs.deployment] != [KIND]:
-            raise
-        assembly.data["todo"] = assembly.todo = [str(error).partition(DOES_NOT_RUN)[2]]
+        only_metadata = not is_edited and [config.kind for config in job.configs.deployment] == [KIND]
+        checked = check_bundle(job.folder, model, job.configs, may_lack_terms=only_metadata)
+        sensors = checked.sensors or sensors
+        assembly.data["todo"] = assembly.todo = checked.todo
         (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
     if evidence and not assembly.todo and (left := evidence.prove(job.folder)):
         assembly.data["todo"] = assembly.todo = left
         (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
     is_checked = bool(evidence) and not assembly.todo
+    if job.request.weights:
+        model = shrink_weights(job.folder, assembly.data, job.request.weights).added_to(model)
     return ExportReport(
         bundle=job.request.output or job.folder,
         files=sorted(path.name for path in job.folder.iterdir()),

@@ -23,7 +23,7 @@ class ExportRequest:
     search: bool = True  # also read the configs beside the source, and its metadata
     force: bool = False
     statistics: StatisticsOptions = field(default_factory=StatisticsOptions)
-    weights: str | None = None  # "int8", for a SONIC release
+    weights: str | None = None  # "int12" or "int8"
     runs: Sequence[Path] = ()  # run files, which fill the contract and which it must reproduce
 
 

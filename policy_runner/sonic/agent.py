@@ -13,7 +13,15 @@ from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.policy.inference.threads import default_threads
 from policy_runner.sonic.blocks import TOKEN
 from policy_runner.sonic.config import SonicConfig, check_width, read_config, slices
-from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, batch_name, constants, mixed_files
+from policy_runner.sonic.files import (
+    CONFIG,
+    DECODER,
+    ENCODER,
+    batch_name,
+    constants,
+    mixed_files,
+    refuse_single_file,
+)
 from policy_runner.sonic.network import SonicModel
 from policy_runner.sonic.probe import mode_slot, prove_layout
 
@@ -39,6 +47,7 @@ class SonicAgent:
 
     def __init__(self, release_dir: str | Path, batched: bool | None = None) -> None:
         folder = Path(release_dir).expanduser()
+        refuse_single_file(folder)
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder. Give the one that holds {ENCODER} and {DECODER}.")
         batch_files = [folder / batch_name(file) for file in (ENCODER, DECODER)]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from policy_runner.bundle.folder import CONTRACT_FILE
+from policy_runner.core.errors import InputError
 from policy_runner.core.files import DATA_DIR
 from policy_runner.core.yaml_reader import read_yaml
 
@@ -20,6 +21,15 @@ def is_release(path: Path) -> bool:
     """A folder with a `policy.yaml` is a bundle, whatever else it holds."""
     files = (ENCODER, DECODER, CONFIG)
     return any((path / name).exists() for name in files) and not (path / CONTRACT_FILE).exists()
+
+
+def refuse_single_file(path: Path) -> None:
+    names = (ENCODER, DECODER, batch_name(ENCODER), batch_name(DECODER), CONFIG)
+    if path.name in names and path.is_file() and is_release(path.parent):
+        raise InputError(
+            f"{path}: is one file of a SONIC release, which runs only as a whole. "
+            f"Name the folder that holds {ENCODER}, {DECODER} and {CONFIG}: {path.absolute().parent}"
+        )
 
 
 @cache

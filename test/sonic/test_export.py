@@ -17,7 +17,6 @@ from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.converted import ModelOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
 from policy_runner.export.sonic import writing
-from policy_runner.export.sonic.weights import write_int8
 
 BATCH = ModelOptions(dynamic_batch=True)
 needs_int8 = pytest.mark.skipif(
@@ -128,28 +127,37 @@ def test_a_decoder_with_three_input_axes_is_batched_without_a_loop(release):
 
 
 @needs_int8
-def test_smaller_weights_print_the_error_that_they_have_and_keep_the_tokens(release, tmp_path):
+@pytest.mark.parametrize(("form", "size", "error"), [("int8", 0.35, 0.03), ("int12", 0.5, 0.003)])
+def test_smaller_weights_print_the_error_that_they_have_and_keep_the_tokens(
+    release, tmp_path, form, size, error
+):
     bundle = tmp_path / "bundle"
-    report = export_bundle(ExportRequest(release, bundle, weights="int8"))
+    report = export_bundle(ExportRequest(release, bundle, weights=form))
     printed = float(re.search(r"action by ([\d.]+)%", report.notes[0])[1]) / 100
-    assert (bundle / "model_decoder.onnx").stat().st_size < 0.35 * (
+    assert (bundle / "model_decoder.onnx").stat().st_size < size * (
         release / "model_decoder.onnx"
     ).stat().st_size
     rows = sonic.encoder_rows(99), np.random.default_rng(4).normal(0, 0.5, (99, 994))
     (small, small_tokens), (full, tokens) = (SonicAgent(folder).act(*rows) for folder in (bundle, release))
     assert_array_equal(small_tokens, tokens)
     assert np.linalg.norm(small - full) / np.linalg.norm(full) == pytest.approx(printed, rel=0.25)
-    assert 0 < printed < 0.03
+    assert 0 < printed < error
 
 
 @needs_int8
-def test_gemm_layers_shrink_too(tmp_path):
-    rng = np.random.default_rng(0)
-    weights, bias, rows = (rng.normal(size=shape).astype(np.float32) for shape in ((8, 50), 8, (3, 50)))
-    node = make_node("Gemm", ["obs_dict", "w", "b"], ["y"], transB=1, alpha=1.0)
-    save_model(tmp_path / "a.onnx", [node], {"obs_dict": [1, 50]}, {"y": [1, 8]}, {"w": weights, "b": bias})
-    write_int8(tmp_path / "a.onnx", tmp_path / "b.onnx")
-    assert_allclose(sonic.run_plain(tmp_path / "b.onnx", rows), rows @ weights.T + bias, atol=0.2)
+def test_batch_files_are_made_from_smaller_weights_too(release, tmp_path):
+    export_bundle(ExportRequest(release, tmp_path / "bundle", weights="int12", model=BATCH))
+    rows = np.random.default_rng(4).normal(0, 0.5, (9, 994))
+    together, alone = (SonicAgent(tmp_path / "bundle", batched).decode(rows) for batched in (True, False))
+    assert_allclose(together, alone, atol=1e-4)
+
+
+def test_one_file_of_a_release_is_answered_with_its_folder(release, tmp_path):
+    for file in ("model_encoder.onnx", "model_decoder.onnx", "observation_config.yaml"):
+        with pytest.raises(InputError, match=f"one file of a SONIC release.*: {release}$"):
+            export_bundle(ExportRequest(release / file, tmp_path / "bundle"))
+        with pytest.raises(InputError, match="one file of a SONIC release"):
+            SonicAgent(release / file)
 
 
 @pytest.mark.filterwarnings("ignore")

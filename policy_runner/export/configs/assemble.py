@@ -82,8 +82,12 @@ def assemble(
     network: ModelShapes,
     options: ContractOptions,
     runs: Recordings | None = None,
+    own: Sequence[Draft] = (),
 ) -> Assembly:
-    """Configs must agree with each other and with the options. Our `policy.yaml`, then `--set`, override them."""
+    """Configs must agree with each other and with the options. Our `policy.yaml`, then `--set`, override them.
+
+    `own` is what the source itself states, which counts as configs do.
+    """
     result = Assembly(notes=list(configs.notes), warnings=list(configs.warnings))
     deployment, whole = configs.deployment, next(filter(overrides.is_whole, configs.ours), None)
     if whole:
@@ -101,7 +105,7 @@ def assemble(
     tasks = (config.root.data for config in deployment if config.kind in TASK_FORMATS)
     task = next((data for data in tasks if data.get("observations")), None)
     context = Context(robot, network, order, agent.actor_groups(configs.agents), task)
-    drafts = read_configs(deployment, context)
+    drafts = [*own, *read_configs(deployment, context)]
     if options.rate is not None:
         drafts.append(Draft("--rate", {"rate": options.rate}))
 

@@ -22,8 +22,8 @@ def exports_in(folder: Path) -> list[Section]:
         try:
             data = read_yaml(path)
         except InputError:
-            if path.stem == folder.resolve().name:  # how LEAPP names it
-                raise
+            if any(folder.glob("*_initial_values.safetensors")) and path.stem == folder.resolve().name:
+                raise  # any other file is for the reader of its own format to report
             continue
         if recognise(data):
             found.append(Section(data, str(path)))

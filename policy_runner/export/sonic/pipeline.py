@@ -8,13 +8,23 @@ from policy_runner.export.configs.robot import load_robot
 from policy_runner.export.converted import ModelOptions
 from policy_runner.export.request import ExportReport, ExportRequest
 from policy_runner.export.sonic.writing import Written, write_batch_files, write_bundle
-from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, batch_name, constants, is_release
+from policy_runner.sonic.files import (
+    CONFIG,
+    DECODER,
+    ENCODER,
+    batch_name,
+    constants,
+    is_release,
+    refuse_single_file,
+)
 
 _SENSORS = ["joint_position", "joint_velocity", "orientation", "angular_velocity"]
 
 
 def is_sonic(request: ExportRequest) -> bool:
-    """A release, or a bundle made from one that is to get batch files."""
+    """A release, or a bundle made from one that is to get batch files. One file of a release is refused."""
+    if not request.configs:
+        refuse_single_file(request.source)
     return is_release(request.source) or (request.output is None and (request.source / ENCODER).exists())
 
 
@@ -28,7 +38,7 @@ def add_batch_files(request: ExportRequest) -> ExportReport:
 
 def build_bundle(request: ExportRequest, folder: Path) -> ExportReport:
     _check_options(request)
-    written = write_bundle(request.source, folder, request.contract, int8=request.weights == "int8")
+    written = write_bundle(request.source, folder, request.contract, request.weights)
     if request.model.dynamic_batch:
         written.notes += write_batch_files(folder, overwrite=False).notes
     facts = {
@@ -75,4 +85,5 @@ def _report(
         notes=written.notes,
         todo=[],
         complete=True,
+        warnings=written.warnings,
     )

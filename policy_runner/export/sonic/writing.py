@@ -3,7 +3,7 @@
 import copy
 import shutil
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +16,13 @@ from policy_runner.core.files import atomic_file
 from policy_runner.export import onnx_file
 from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.configs.overrides import apply_setting
+from policy_runner.export.final_check import build_as_the_node_does
 from policy_runner.export.sonic.batch import write_batch_model, write_looped_model
-from policy_runner.export.sonic.weights import write_int8
 from policy_runner.export.tracking import copy_clips
+from policy_runner.export.weights import shrink_weights
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime
-from policy_runner.policy.inference.selfcheck import TOLERANCE, deviation, record_selftest
+from policy_runner.policy.inference.selfcheck import TOLERANCE, record_selftest
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policy
 from policy_runner.sonic.agent import open_pair
@@ -29,9 +30,6 @@ from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, batch_name
 from policy_runner.sonic.network import SonicModel
 from policy_runner.sonic.release import open_release
 from policy_runner.tracking.loading import find_clips
-
-_TRIALS = 200
-_LARGEST_RELATIVE_ERROR = 0.1
 
 
 @dataclass
@@ -41,23 +39,19 @@ class Written:
     architecture: list[str] = field(default_factory=list)
     max_error: float = 0.0
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-def write_bundle(source: Path, folder: Path, options: ContractOptions, int8: bool) -> Written:
+def write_bundle(source: Path, folder: Path, options: ContractOptions, weights: str | None) -> Written:
     release = open_release(source)
     policy = LoadedPolicy(release, Runtime())
     written = Written([_describe(each.onnx) for each in policy.models], notes=list(release.warnings))
     tests = {each.file: record_selftest(each.onnx, each.onnx) for each in policy.models}
     for file in tests:
-        if int8 and file == DECODER:
-            write_int8(source / file, folder / file)
-            tolerance = _measure_int8(policy, OnnxModel(folder / file, Runtime()), written)
-            tests[file] = replace(tests[file], tolerances=dict.fromkeys(tests[file].outputs, tolerance))
-        else:
-            model = onnx_file.read_graph(source / file)
-            onnx_file.fold_weights(model, source / file)
-            onnx_file.lower_ir_version(model)
-            (folder / file).write_bytes(model.SerializeToString())
+        model = onnx_file.read_graph(source / file)
+        onnx_file.fold_weights(model, source / file)
+        onnx_file.lower_ir_version(model)
+        (folder / file).write_bytes(model.SerializeToString())
     shutil.copyfile(source / CONFIG, folder / CONFIG)  # for SonicAgent
     data = copy.deepcopy(release.data)
     data["reference"]["clips"] |= {
@@ -72,39 +66,24 @@ def write_bundle(source: Path, folder: Path, options: ContractOptions, int8: boo
     header = [f"Written by policy-export from {source.resolve().name} (SONIC release).", *release.warnings]
     (folder / CONTRACT_FILE).write_text(contract_text(data, header), encoding="utf-8")
     save_selftests(folder, tests)
-    for each in load_policy(folder).models:
+    policy = load_policy(folder)
+    build_as_the_node_does(policy)
+    for each in policy.models:
         for name, got in record_selftest(each.onnx, each.onnx).outputs.items():
             written.max_error = max(
                 written.max_error, float(np.abs(got - tests[each.file].outputs[name]).max())
             )
+    if weights:
+        smaller = shrink_weights(folder, data, weights)
+        written.max_error = max(written.max_error, smaller.max_error)
+        written.notes += smaller.notes
+        written.warnings += smaller.warnings
     return written
 
 
 def _describe(model: OnnxModel) -> str:
     sizes = " > ".join(str(array.size) for array in (*model.inputs.values(), *model.outputs.values()))
     return f"{model.path.name}: {sizes}" + (f", {len(model.branches)} branches" if model.branches else "")
-
-
-def _measure_int8(policy: LoadedPolicy, small: OnnxModel, written: Written) -> float:
-    """Note the action error, and return a tolerance for the self-test."""
-    source = policy.models[-1].onnx
-    (name, example), random = next(iter(source.inputs.items())), np.random.default_rng(1)
-    rows = random.normal(0, 0.5, (_TRIALS, *example.shape)).astype(np.float32)
-    expected, got = (
-        np.stack([model.evaluate({name: row})[policy.action_output].ravel() for row in rows])
-        for model in (source, small)
-    )
-    relative = np.linalg.norm(got - expected) / np.linalg.norm(expected)
-    radians = np.abs(got - expected) * policy.actions.scale
-    measured = (
-        f"int8 weights change the action by {relative:.1%} (RMS), and the joint targets by "
-        f"{np.sqrt(np.mean(radians**2)):.2g} rad RMS, {radians.max():.2g} rad at most, "
-        f"on {_TRIALS} random observations."
-    )
-    if not relative <= _LARGEST_RELATIVE_ERROR:
-        raise CheckError(f"{source.path}: {measured} That is too much. Export without --weights.")
-    written.notes.append(f"{measured} Try the bundle in simulation first.")
-    return max(TOLERANCE, 3 * float(deviation(got, expected).max()))
 
 
 def write_batch_files(folder: Path, overwrite: bool) -> Written:

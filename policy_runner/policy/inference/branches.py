@@ -96,13 +96,19 @@ def replace_outputs(graph: onnx.GraphProto, makers: Mapping[str, list[onnx.NodeP
     refill(graph.node, [new for node in graph.node for new in makers.get(node.output[0], [node])])
 
 
+def tensors_read(node: onnx.NodeProto) -> set[str]:
+    """Its inputs, and what the bodies of an If or a Loop take from around them."""
+    bodies = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    return set(node.input).union(*(tensors_read(inner) for body in bodies for inner in body.node))
+
+
 def drop_unused(graph: onnx.GraphProto) -> None:
     used = {output.name for output in graph.output}
     for index in reversed(range(len(graph.node))):
         if used.isdisjoint(graph.node[index].output):
             del graph.node[index]
         else:
-            used.update(graph.node[index].input)
+            used.update(tensors_read(graph.node[index]))
     unused = {tensor.name for tensor in graph.initializer} - used
     for entries in (graph.initializer, graph.input):  # old exporters list weights as inputs too
         for index in reversed(range(len(entries))):

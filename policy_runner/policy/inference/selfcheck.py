@@ -25,7 +25,9 @@ def run_selftest(model: OnnxModel, test: SelfTest, steps: Mapping[str, float] | 
         for name, rows in stored.items():
             if name not in buffers or rows[0].size != buffers[name].size:
                 raise InputError(f"{model.path}: '{name}' in {SELFTEST_FILE} does not fit this model. {fix}")
-    if failure := _compare(_replay(model, test.inputs, len(next(iter(test.outputs.values())))), test, steps):
+    if failure := _compare(
+        replay_inputs(model, test.inputs, len(next(iter(test.outputs.values())))), test, steps
+    ):
         raise InputError(f"{model.path}: self-test failed on {model.provider}: {failure}. {fix}")
 
 
@@ -33,7 +35,7 @@ def check_against_cpu(model: OnnxModel, steps: Mapping[str, float] | None = None
     """For a model on a GPU that has no self-test."""
     widths = {name: model.inputs[name].size for name in model.observed}
     test = record_selftest(OnnxModel(model.path, Runtime(), widths, model.state), model)
-    if failure := _compare(_replay(model, test.inputs, _STEPS), test, steps):
+    if failure := _compare(replay_inputs(model, test.inputs, _STEPS), test, steps):
         raise CheckError(
             f"{model.path}: {model.provider} disagrees with the CPU: {failure}. "
             "Use another provider, or the CUDA and TensorRT versions that onnxruntime was built for."
@@ -46,7 +48,7 @@ def record_selftest(source: OnnxModel, subject: OnnxModel) -> SelfTest:
     randomize(inputs, np.random.default_rng(0))
     if selector := subject.selector:
         inputs[selector.input].reshape(_STEPS, -1)[:, selector.slot] = np.resize(selector.values, _STEPS)
-    outputs = _replay(source, inputs, _STEPS)
+    outputs = replay_inputs(source, inputs, _STEPS)
     return SelfTest(inputs, outputs, dict.fromkeys(outputs, TOLERANCE))
 
 
@@ -61,7 +63,7 @@ def deviation(got: NDArray[Any], expected: NDArray[Any], step: float | None = No
     return difference / (1.0 + np.abs(expected))
 
 
-def _replay(model: OnnxModel, inputs: Tensors, count: int) -> Tensors:
+def replay_inputs(model: OnnxModel, inputs: Tensors, count: int) -> Tensors:
     """The outputs, one row a step. Leaves no state behind."""
     outputs = {name: np.empty((count, *array.shape), array.dtype) for name, array in model.outputs.items()}
     model.reset()

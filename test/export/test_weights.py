@@ -1,0 +1,82 @@
+"""`--weights` on any source."""
+
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx.helper import make_node
+from support.bundles import random_states, save_model, write_bundle, write_walker
+from support.corpus_bundles import POLICIES
+
+from policy_runner import Policy
+from policy_runner.core.errors import CheckError, InputError
+from policy_runner.export.pipeline import ExportRequest, export_bundle
+from policy_runner.policy.inference.runtime import Runtime, open_session
+from policy_runner.policy.inference.weights import write_weights
+
+pytestmark = pytest.mark.skipif(
+    tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 23),
+    reason="this onnxruntime has no 8-bit blocks",
+)
+
+
+@pytest.mark.parametrize(("form", "error"), [("int8", 0.01), ("int12", 0.001)])
+@pytest.mark.parametrize(
+    ("operator", "shape"), [("Gemm", (3, 50)), ("MatMul", (2, 3, 256)), ("MatMul", (130,))]
+)
+def test_a_layer_gives_the_product_of_its_weights(tmp_path, form, error, operator, shape):
+    random = np.random.default_rng(0)
+    weights, bias, rows = (
+        random.normal(size=size).astype(np.float32) for size in ((40, shape[-1]), 40, shape)
+    )
+    rows[1:2] = 0.0
+    if operator == "Gemm":
+        node, constants = make_node("Gemm", ["x", "w", "b"], ["y"], transB=1), {"w": weights, "b": bias}
+    else:
+        node, constants, bias = make_node("MatMul", ["x", "w"], ["y"]), {"w": weights.T}, 0.0
+    save_model(tmp_path / "a.onnx", [node], {"x": [None] * len(shape)}, {"y": None}, constants)
+    assert write_weights(tmp_path / "a.onnx", tmp_path / "b.onnx", form) == weights.size
+    (got,), expected = (
+        open_session(tmp_path / "b.onnx", Runtime()).run(None, {"x": rows}),
+        rows @ weights.T + bias,
+    )
+    assert got.shape == expected.shape
+    assert np.linalg.norm(got - expected) < error * np.linalg.norm(expected)
+
+
+def test_a_recurrent_onnx_source_reports_its_error_and_that_it_is_too_small_to_gain(tmp_path):
+    source = write_walker(tmp_path / "source")
+    report = export_bundle(ExportRequest(source / "policy.onnx", tmp_path / "bundle", weights="int12"))
+    assert "int12 weights change the action" in report.notes[0] and "unlikely to save" in report.warnings[0]
+    policies = [Policy.load(folder) for folder in (source, tmp_path / "bundle")]
+    full, small = np.array(
+        [[p.step(s, (0.5, 0, 0)).position for p in policies] for s in random_states(30)]
+    ).swapaxes(0, 1)
+    assert 0 < np.abs(full - small).max() < 1e-3 and report.max_error > 0
+
+
+def test_too_large_an_error_and_a_model_without_dense_layers_are_refused(tmp_path):
+    path = write_bundle(tmp_path / "source") / "policy.onnx"
+    request = ExportRequest(path, tmp_path / "bundle", weights="int12")
+    shapes = {"obs": [1, 18]}, {"actions": [1, 3]}
+    weights = np.ones((18, 3), np.float32)
+    weights[0] = 1e5  # on an input that is masked, so that all the others round to zero
+    nodes = [make_node("Mul", ["obs", "mask"], ["x"]), make_node("MatMul", ["x", "w"], ["actions"])]
+    save_model(path, nodes, *shapes, {"w": weights, "mask": np.float32(np.arange(18) > 0)})
+    with pytest.raises(CheckError, match="The limit is 1%"):
+        export_bundle(request)
+    save_model(path, [make_node("Gather", ["obs", "i"], ["actions"], axis=1)], *shapes, {"i": np.arange(3)})
+    with pytest.raises(InputError, match="no model has a float32 MatMul"):
+        export_bundle(request)
+    assert not request.output.exists()
+
+
+def test_trained_weights_keep_their_recorded_targets(corpus, tmp_path):
+    folder, robot = corpus / "policies/g1_velocity", str(POLICIES["g1_velocity"].robot_file)
+    report = export_bundle(ExportRequest(folder, tmp_path / "bundle", robot=[robot], weights="int12"))
+    printed = float(re.search(r"action by ([\d.]+)%", report.notes[0])[1]) / 100
+    golden, session = np.load(folder / "golden.npz"), open_session(tmp_path / "bundle/policy.onnx", Runtime())
+    got = np.vstack([session.run(None, {"obs": np.float32([row])})[0] for row in golden["obs"]])
+    assert np.linalg.norm(got - golden["action"]) < 0.003 * np.linalg.norm(golden["action"])
+    assert 0 < printed < 0.003
