@@ -36,6 +36,7 @@ def doctor(
         str, Option(metavar="kp,kd,...", help="What forward_command sends besides positions.")
     ] = "",
     robot: Annotated[str, Option(metavar="PRESET", help="For unitree. Default: the bundle's.")] = "",
+    base_velocity: Annotated[str, Option(metavar="odom|estimate", help="As the node's parameter.")] = "odom",
     sim_time: Annotated[bool, Option("--sim-time", help="Measure rates and gaps on /clock.")] = False,
     threads: Annotated[str, Option(metavar="N", help="As the node's parameter.")] = "0",
     provider: Annotated[str, Option(metavar="NAME", help="As the node's parameter.")] = "cpu",
@@ -65,6 +66,7 @@ def doctor(
         output_arrays=output_arrays.replace(",", " ").split(),
         namespace=namespace,
         remaps=parse_topic_options(topic or ()),
+        base_velocity=base_velocity,
     )
     if bag is None:
         from policy_runner.ros.listening import listen

@@ -24,6 +24,8 @@ CHECKS: dict[str, Callable[[Readings], Finding]] = {
     "orientation": imu_checks.orientation,
     "upright": imu_checks.upright,
     "gyro": imu_checks.gyro,
+    "accelerometer": imu_checks.accelerometer,
+    "odom_frame": topic_checks.odom_frame,
     "rivals": graph_checks.rivals,
     "listeners": graph_checks.listeners,
     "qos": graph_checks.qos,

@@ -11,9 +11,11 @@ from policy_runner.core.state import Array
 from policy_runner.doctor.agreement import Mask, compare
 from policy_runner.doctor.finding import Finding
 from policy_runner.doctor.readings import Readings
+from policy_runner.estimation.estimator import GRAVITY
 
 _UP = np.array([0.0, 0.0, 1.0])
 _MOST_DEGREES = 15.0  # between the two ups; walking and a coarse calibration stay well below it
+_GRAVITY_TOLERANCE = 3.0  # m/s^2; a slow IMU on a trotting robot misses the impacts
 _BIAS = 0.05  # rad/s
 _UNUSED = Finding("unused", "this policy reads no IMU")
 _NO_IMU = Finding("undecided", "no IMU message was heard")
@@ -80,6 +82,24 @@ def upright(readings: Readings) -> Finding:
         return Finding("pass", f"the base is tilted by {tilt:.0f} deg")
     state = "upside down" if tilt > 180 - limit else f"tilted by {tilt:.0f} deg"
     return Finding("fail", f"by this IMU the base is {state}, and a start allows {limit:g} deg", fix)
+
+
+def accelerometer(readings: Readings) -> Finding:
+    if not readings.setup.robot.needs.linear_acceleration:
+        return Finding("unused", "neither the policy nor a velocity estimate reads it")
+    if not readings.imu:
+        return _NO_IMU
+    quaternions, _, acceleration = readings.imu.values
+    fix = "Have the driver fill `linear_acceleration`, in m/s^2 and with gravity: +9.81 on z, level and at rest."
+    if not np.isfinite(acceleration).all() or not acceleration.any():
+        return Finding("fail", "it has no linear acceleration", fix)
+    if _is_unit(quaternions).all():  # so that rocking the robot does not shorten the mean
+        acceleration = _rotate(quaternions, acceleration)
+    size = float(np.linalg.norm(acceleration.mean(axis=0)))
+    if abs(size - GRAVITY) <= _GRAVITY_TOLERANCE:
+        return Finding("pass", f"it shows a gravity of {size:.1f} m/s^2")
+    guess = ": it looks like g" if abs(size - 1) < 0.2 else ": gravity looks taken out" if size < 0.8 else ""
+    return Finding("fail", f"it shows a gravity of {size:.1f} m/s^2{guess}", fix)
 
 
 def gyro(readings: Readings) -> Finding:

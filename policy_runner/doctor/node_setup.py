@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from policy_runner.control.robot_spec import RobotSpec
-from policy_runner.control.settings import GuardSettings
+from policy_runner.control.settings import Settings
 from policy_runner.core.typed import convert
 from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.interface import InterfaceSettings
@@ -25,9 +25,12 @@ class NodeSetup:
         output_arrays: Sequence[str] = (),
         namespace: str = "",
         remaps: Mapping[str, str] | None = None,
+        base_velocity: str = "odom",
     ) -> None:
         self.policy = policy
-        self.robot, self.guards = RobotSpec({"policy": policy}), GuardSettings()
+        control = convert({"base_velocity": base_velocity}, Settings, "option")
+        self.robot = RobotSpec({"policy": policy}, base_velocity=control.base_velocity)
+        self.guards = control.guards
         # The node makes the operator confirm these. They change no topic, so nobody is asked here.
         is_controller = output in ("forward_command", "joint_trajectory")
         settings = {

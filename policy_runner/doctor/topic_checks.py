@@ -63,6 +63,18 @@ def gaps(readings: Readings) -> Finding:
     return combine([gap(*entry) for entry in _guarded(readings)] or [_NOTHING])
 
 
+def odom_frame(readings: Readings) -> Finding:
+    source = next((each for each in readings.setup.inputs.sources if each.topic == "odom"), None)
+    if source is None:
+        return Finding("unused", "no odometry is read")
+    if "odom" not in readings.news:
+        return _NOTHING
+    if doubt := source.doubt():
+        fix = "Publish the twist in the base's frame, and name that frame in child_frame_id."
+        return Finding("warn", f"{readings.setup.names['odom']}: {doubt}", fix)
+    return Finding("pass", "its twist is not declared in the world frame")
+
+
 def _guarded(readings: Readings) -> Iterator[tuple[str, list[Array], float]]:
     """Each input that must keep coming, with when its parts were new, and the silence that is a fault."""
     stale = readings.setup.guards.stale
@@ -125,7 +137,10 @@ def _topic(readings: Readings, source: Source) -> Finding:
         return Finding("warn", f"{detail}, but there is {some(near)}", _remap(source.topic, near[0]))
     if near:
         return Finding("fail", f"{detail}, but there is {some(near)}", _remap(source.topic, near[0]))
-    return Finding("fail", detail, _where_to_look(readings, bool(offered), expected))
+    fix = _where_to_look(readings, bool(offered), expected)
+    if source.topic == "odom":
+        fix += " On legs, base_velocity:=estimate does without it: check again with --base-velocity estimate."
+    return Finding("fail", detail, fix)
 
 
 def _near_misses(readings: Readings, source: Source) -> list[str]:

@@ -63,7 +63,7 @@ class Inputs:
             )
         idle = next(iter(robot.bundles.values())).contract.command.idle
         self.may_idle = needs.command == "velocity" or bool(idle)  # the policy can run without a command
-        self._odom = Newest("odom", {messages.ODOMETRY: messages.decode_odometry}, stamped=True)
+        self._odom = sources.OdometrySource()
         self._extras = [sources.vector(name, size) for name, size in needs.inputs.items()]
         self.sources: list[Source] = [*self.sensors.sources, *self._extras]
         self.sources += [self._odom] if needs.linear_velocity else []

@@ -23,6 +23,7 @@ class _Part:
 
     def __init__(self) -> None:
         self.stamp = ZERO_STAMP
+        self.stamp_ns = 0  # of the last message that was read
         self.time = -math.inf
         self.count = 0
 
@@ -103,6 +104,10 @@ class JointStates(Source):
         self._merge()
         return self._stamp, self._values, [now - time for time in self._times]
 
+    def stamps(self) -> list[tuple[int, float]]:
+        self._merge()
+        return [(part.stamp_ns, part.time) for part in self._parts.values()]
+
     def arrivals(self) -> Arrivals:
         return [(self, part.count) for part in self._parts.values()]
 
@@ -114,7 +119,7 @@ class JointStates(Source):
 
     def _merge(self) -> None:
         for part, (route, data) in self._pending.items():
-            self._stamp = read_stamp(data)
+            self._stamp = part.stamp_ns = read_stamp(data)
             if route.complete:
                 self._values, self._times = route.read(data), [part.time] * len(self._times)
             else:

@@ -114,6 +114,13 @@ def decode_odometry(data: bytes) -> Floats:
     return velocity
 
 
+def odometry_frames(data: bytes) -> tuple[str, str]:
+    """The frame of the pose, and that of the twist."""
+    reader = Reader(data)
+    reader.numbers("I", 2)
+    return reader.string(), reader.string()
+
+
 def encode_odometry(
     stamp: int, linear: Floats, angular: Floats = (0, 0, 0), pose: Floats = (0, 0, 0, 0, 0, 0, 1)
 ) -> bytes:
@@ -132,6 +139,10 @@ def decode_twist(data: bytes, stamped: bool = False) -> Floats:
 
 def encode_twist(command: Floats) -> bytes:
     return Writer().numbers("d", [command[0], command[1], 0, 0, 0, command[2]]).done()
+
+
+def encode_twist_stamped(stamp: int, linear: Floats) -> bytes:
+    return Writer().header(stamp, "base_link").numbers("d", [*linear, 0, 0, 0]).done()
 
 
 def decode_array(data: bytes, code: str = "d") -> tuple[Array, list[str]]:

@@ -11,6 +11,7 @@ from policy_runner.interfaces.cdr import MalformedError, read_stamp
 
 ZERO_STAMP = bytes(8)
 _STICK_SECONDS = 0.2  # longer than the gap between a pad's messages
+_WORLD_FRAMES = ("odom", "map", "world", "earth")
 
 Decoder = Callable[[bytes], Any]
 
@@ -30,6 +31,18 @@ class Source:
 
     def push(self, data: bytes, now: float) -> None:
         raise NotImplementedError
+
+    def stamp(self) -> int:
+        """Of the newest usable message, in ns. 0 if it has none."""
+        return 0
+
+    def stamps(self) -> list[tuple[int, float]]:
+        """For each of its publishers that can be told apart: the newest stamp, and when that was received."""
+        return [(self.stamp(), self.time)]
+
+    def doubt(self) -> str:
+        """Why its messages, though they are used, may mean something else than we take them for, or ""."""
+        return ""
 
     def restart_time(self, now: float) -> None:
         """The clock jumped back: what has been received counts as received now."""
@@ -72,12 +85,31 @@ class Newest(Source):
         return self._value
 
     def stamp(self) -> int:
-        """Of `value`, in ns, for a stamped type."""
-        return 0 if self.value() is None else read_stamp(self._used)
+        return 0 if not self._stamped or self.value() is None else read_stamp(self._used)
 
     def restart_time(self, now: float) -> None:
         super().restart_time(now)
         self._pending_time = min(self._pending_time, now)
+
+
+class OdometrySource(Newest):
+    """`odom`, whose twist is taken to be in the body frame."""
+
+    def __init__(self) -> None:
+        super().__init__("odom", {messages.ODOMETRY: messages.decode_odometry}, stamped=True)
+
+    def doubt(self) -> str:
+        if self.value() is None:
+            return ""
+        frame, child = messages.odometry_frames(self._used)
+        if child and (
+            child.strip("/") == frame.strip("/") or child.rpartition("/")[2].lower() in _WORLD_FRAMES
+        ):
+            return (
+                f"its twist is declared in the world frame (child_frame_id {child!r}, frame_id {frame!r}), "
+                "but the policy takes it as the base's velocity in the base's own frame"
+            )
+        return ""
 
 
 class CommandSource(Newest):

@@ -1,13 +1,14 @@
-"""The observation and the models' outputs under `~/debug/`, built only while somebody listens."""
+"""What the policy sees and says, under `~/debug/`. A message is built only while somebody listens."""
 
 import re
 from typing import Any
 
+from geometry_msgs.msg import TwistStamped
 from numpy.typing import NDArray
 from std_msgs.msg import Float64MultiArray
 
 from policy_runner.core.state import Frame, Tick
-from policy_runner.interfaces.messages import encode_array
+from policy_runner.interfaces.messages import encode_array, encode_twist_stamped
 from policy_runner.ros.context import NodeContext
 from policy_runner.ros.extensions.extension import Extension
 
@@ -35,13 +36,20 @@ class DebugTopics(Extension):
             for topic in self._tensors
         }
         self._heard: list[str] = []
+        self._velocity = node.robot.legs and node.ros.create_publisher(
+            TwistStamped, "~/debug/base_velocity", 10
+        )
+        self._velocity_heard = False
 
     def watch_graph(self) -> None:
         self._heard = [
             topic for topic, publisher in self._publishers.items() if publisher.get_subscription_count()
         ]
+        self._velocity_heard = bool(self._velocity and self._velocity.get_subscription_count())
 
     def after_tick(self, frame: Frame, tick: Tick) -> None:
+        if self._velocity and self._velocity_heard and tick.base_velocity:
+            self._velocity.publish(encode_twist_stamped(frame.stamp, tick.base_velocity))
         if self._heard and frame.step and tick.mode == "run":
             for topic in self._heard:
                 if (tensor := self._tensors[topic].get(tick.policy)) is not None:

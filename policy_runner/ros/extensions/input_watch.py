@@ -1,11 +1,13 @@
-"""The health of each input: its type, rate, age and drops, and what we are still waiting for."""
+"""The health of each input: its type, rate, age, lag and drops, and what we are still waiting for."""
 
 import logging
 import math
 import time
-from typing import Any
+from typing import Annotated
 
 from policy_runner.core.state import MOVING
+from policy_runner.core.typed import Record, doc
+from policy_runner.interfaces.lag import Lag
 from policy_runner.interfaces.sources import Source
 from policy_runner.ros import topics
 from policy_runner.ros.context import NodeContext
@@ -18,13 +20,45 @@ _REMINDER_SECONDS = 3.0
 _SILENT_SECONDS = 1.0
 
 
+class InputWatchSettings(Record, frozen=True):
+    """When an input is worth a warning."""
+
+    lag_warning: Annotated[
+        float,
+        doc(
+            "Warn when a sensor's stamps fall this far behind, s. It never damps. 0 is never.", ge=0, le=3600
+        ),
+    ] = 0.1
+
+
 class InputWatch(Extension):
     """Reports on each input, in the log and in /diagnostics."""
 
-    def __init__(self, node: NodeContext, parameters: Any) -> None:
+    Parameters = InputWatchSettings
+
+    def __init__(self, node: NodeContext, parameters: InputWatchSettings) -> None:
         self._node = node
         self._counted = self._reminded = time.monotonic()
         self._counts: dict[Source, tuple[int, int]] = {}
+        self._lag_limit = parameters.lag_warning or math.inf
+        self._lags: dict[Source, dict[int, Lag]] = {source: {} for source in node.inputs.sources}
+        self._troubles: dict[Source, str] = {}
+        self._said: set[tuple[Source, str]] = set()
+
+    def watch_graph(self) -> None:
+        offset = self._node.now() - self._node.ros.get_clock().now().nanoseconds * 1e-9
+        for source, lags in self._lags.items():
+            for publisher, (stamp, received) in enumerate(source.stamps()):
+                if stamp and received > 0:  # sim time is 0 until the first /clock
+                    lags.setdefault(publisher, Lag(self._lag_limit)).note(stamp * 1e-9, received, offset)
+            troubles = {"lag": _describe_lag(lags), "doubt": source.doubt()}
+            self._troubles[source] = "; ".join(filter(None, troubles.values()))
+            for kind, text in troubles.items():
+                if not text:
+                    self._said.discard((source, kind))
+                elif (source, kind) not in self._said:
+                    self._said.add((source, kind))
+                    log.warning("%s: %s", source.topic, text)
 
     def statuses(self) -> list[Status]:
         now = time.monotonic()
@@ -44,12 +78,16 @@ class InputWatch(Extension):
             "age (s)": f"{age:.3f}",
             "dropped": source.dropped,
         }
+        if lags := self._lags.get(source):
+            values["lag (s)"] = f"{max(lag.seconds for lag in lags.values()):.3f}"
         if source.dropped > dropped:
             if not dropped:
                 log.warning("%s: dropping messages: %s", source.topic, source.drop_reason)
             return Status(source.topic, "WARN", f"dropping messages: {source.drop_reason}", values)
         if self._silent(source):
             return Status(source.topic, "STALE", "nothing received" if age == math.inf else "silent", values)
+        if trouble := self._troubles.get(source):
+            return Status(source.topic, "WARN", trouble, values)
         return Status(source.topic, "OK", "receiving" if source.received > received else "idle", values)
 
     def _silent(self, source: Source) -> bool:
@@ -71,3 +109,13 @@ class InputWatch(Extension):
         anything_heard = node.inputs.sources[0].received
         if anything_heard and node.latest.mode == "passive" and (reason := node.why_not_ready()):
             log.warning("not ready to start: %s", reason)
+
+
+def _describe_lag(lags: dict[int, Lag]) -> str:
+    """Only ever a warning: a clock that is set back looks the same, and must not drop a robot."""
+    if behind := [lag.seconds for lag in lags.values() if lag.behind]:
+        return (
+            f"its samples have fallen {max(behind):.2f} s behind, by their stamps: "
+            "a queue is filling up, or the sender's clock differs from ours"
+        )
+    return ""
