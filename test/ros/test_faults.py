@@ -176,3 +176,42 @@ def test_one_buttons_false_does_not_release_another(rig, ros):
     rig.node.destroy_publisher(other)
     rig.wait(lambda: rig.call("reset").success, lambda: pressed.publish(Bool(data=False)))
     rig.node.destroy_publisher(pressed)
+
+
+@pytest.mark.parametrize("qos", ["BEST_EFFORT", "LATCHED"])
+def test_a_button_that_restarts_with_false_releases_it_once_the_old_one_has_gone(rig, ros, qos):
+    from std_msgs.msg import Bool
+
+    rig.run()
+    old = rig.publisher(Bool, "estop", getattr(ros, qos))
+    old.publish(Bool(data=True))
+    rig.wait(lambda: "estop" in rig.fault)
+    new = rig.publisher(Bool, "estop", getattr(ros, qos))
+    new.publish(Bool(data=False))  # only once, while DDS still lists the old one
+    rig.spin(0.4)
+    assert not rig.call("reset").success
+    rig.node.destroy_publisher(old)
+    rig.wait(lambda: rig.call("reset").success)
+    rig.node.destroy_publisher(new)
+
+
+def test_a_pressed_button_that_dies_releases_nothing(rig, ros):
+    from std_msgs.msg import Bool
+
+    rig.run()
+    buttons = [rig.publisher(Bool, "estop") for _ in range(2)]
+    for button in buttons:
+        button.publish(Bool(data=True))
+    rig.wait(lambda: "estop" in rig.fault)
+    for button in buttons:
+        rig.node.destroy_publisher(button)
+    rig.spin(0.6)
+    assert not rig.call("reset").success
+    buttons = [rig.publisher(Bool, "estop") for _ in range(2)]
+    for button in buttons:
+        assert not rig.call("reset").success
+        button.publish(Bool(data=False))
+        rig.spin(0.1)
+    rig.wait(lambda: rig.call("reset").success)
+    for button in buttons:
+        rig.node.destroy_publisher(button)

@@ -11,10 +11,7 @@ import pytest
 import yaml
 from support.bundles import DEFAULT_POSE, JOINTS
 from support.environment import ROOT, executable
-
-# The test machine may stall for longer than a robot may.
-PATIENT = {"guards__stale__joints": 20, "guards__stale__imu": 20, "guards__overrun__enabled": False}
-WALL_CLOCK = {"use_sim_time": False, "autostart": True, **PATIENT}
+from support.rig_settings import WALL_CLOCK
 
 
 def assert_last_word_is_damping(rig):
@@ -43,10 +40,14 @@ def test_a_latched_emergency_stop_from_before_the_launch_refuses_a_start(ros, wa
     with ros.open_graph(tmp_path) as graph:
         button = graph.node.create_publisher(Bool, "estop", ros.LATCHED)
         button.publish(Bool(data=True))
+        other = graph.node.create_publisher(Bool, "estop", ros.LATCHED)
+        other.publish(Bool(data=False))  # the newer message must not hide the other
         graph.start("policy_node", policy=walker)
         graph.wait(lambda: button.get_subscription_count() == 2)  # the node has discovered it
         assert "emergency stop" in graph.call_service("policy_runner/start").message
         graph.wait(lambda: "is engaged" in graph.call_service("policy_runner/start").message)
+        graph.spin(0.5)
+        assert not graph.call_service("policy_runner/reset").success
 
 
 def test_a_rival_that_is_found_just_after_the_start_is_a_fault(ros, walker, tmp_path):
