@@ -97,6 +97,7 @@ class ReplayResult:
     error: str = ""  # why it could not be replayed
     exit_code: int = 0
     recording: bool = False
+    run_file: bool = False
     topics: dict[str, str] = field(default_factory=dict)
     ticks: int = 0
     seconds: float = 0.0  # of bag time

@@ -64,7 +64,11 @@ class _Replay:
         names = self._source.joint_names
         self._earlier = EarlierOutput(against, names) if against and from_file else None
         self._result = ReplayResult(
-            path, recording=recording, topics=self._source.topics, tolerance=request.tolerance
+            path,
+            recording=recording,
+            run_file=is_run_file(path),
+            topics=self._source.topics,
+            tolerance=request.tolerance,
         )
         self._comparison = None
         if recording or request.check or request.report or against:

@@ -242,7 +242,9 @@ def test_one_message_or_rubbish_decides_nothing(examine):
 
 def test_the_command_exits_with_1_and_prints_the_fix(tmp_path):
     good = write_topics(tmp_path / "good", as_topics(simulate()))
-    assert run_json("policy-runner", "doctor", DEMO_POLICY, "--bag", good)["ok"]
+    report = run_json("policy-runner", "doctor", DEMO_POLICY, "--bag", good)
+    assert report["ok"] and report["checked_against_run"] is False
     bad = write_topics(tmp_path / "bad", as_topics(simulate(), DEGREES))
     done = run_command("policy-runner", "doctor", DEMO_POLICY, "--bag", bad)
     assert done.returncode == 1 and "Fix: Publish positions in radians." in done.stdout
+    assert "not checked against a recorded run" in done.stdout

@@ -34,7 +34,8 @@ def page(results: Sequence[ReplayResult], bundle: str) -> str:
 
 
 def section(result: ReplayResult, trace: Trace, source: FrameSource) -> str:
-    parts = [_verdict(result), _modes(result, trace), _inputs(result, source), _ranges(trace)]
+    of_bags = [] if result.run_file else [_modes(result, trace), _inputs(result, source)]
+    parts = [_verdict(result), *of_bags, _ranges(trace)]
     return "\n".join([*parts, _joints(result, trace, source.joint_names)])
 
 
@@ -49,6 +50,8 @@ def _verdict(result: ReplayResult) -> str:
     how = (
         "A recording, through the whole Supervisor"
         if result.recording
+        else "A run file, through the bare policy with no guards"
+        if result.run_file
         else "The bare policy; guards only report"
     )
     summary = (
@@ -70,8 +73,6 @@ def _modes(result: ReplayResult, trace: Trace) -> str:
 
 
 def _inputs(result: ReplayResult, source: FrameSource) -> str:
-    if not source.arrivals:  # a run file has rows, not messages
-        return ""
     rows = []
     for name, arrivals in source.arrivals.items():
         usual = 1 / arrivals.rate if arrivals.rate else 0.0
