@@ -26,15 +26,16 @@ class BagWriter:
         self._mcap.start(profile="ros2", library="policy_runner")
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
+        self._qos: dict[str, dict[str, str]] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
         self._first = self._last = 0
 
-    def write(self, topic: str, kind: str, time_ns: int, data: bytes) -> None:
-        """Times must not decrease."""
+    def write(self, topic: str, kind: str, time_ns: int, data: bytes, latched: bool = False) -> None:
+        """Times must not decrease. `ros2 bag play` latches a topic whose first message is `latched`."""
         if topic not in self._channels:
             if kind not in self._schemas:
                 self._schemas[kind] = self._mcap.register_schema(kind, "ros2msg", definition(kind).encode())
-            qos = {"offered_qos_profiles": ""}
+            qos = self._qos[topic] = {"offered_qos_profiles": _offered_qos(latched)}
             self._channels[topic] = self._mcap.register_channel(topic, "cdr", self._schemas[kind], qos)
         self._first, self._last = self._first if self._counts else time_ns, time_ns
         self._counts[topic, kind] += 1
@@ -69,13 +70,15 @@ class BagWriter:
                 "message_count": sum(self._counts.values()),
             }
 
-        plain = {"serialization_format": "cdr", "offered_qos_profiles": ""}
+        def describe(topic: str, kind: str) -> dict[str, str]:
+            return {"name": topic, "type": kind, "serialization_format": "cdr", **self._qos[topic]}
+
         information = {
             "version": _METADATA_VERSION,
             "storage_identifier": "mcap",
             **span(),
             "topics_with_message_count": [
-                {"topic_metadata": {"name": topic, "type": kind, **plain}, "message_count": count}
+                {"topic_metadata": describe(topic, kind), "message_count": count}
                 for (topic, kind), count in self._counts.items()
             ],
             "compression_format": "",
@@ -84,3 +87,23 @@ class BagWriter:
             "files": [{"path": self._path.name, **span()}],
         }
         return {"rosbag2_bagfile_information": information}
+
+
+def _offered_qos(latched: bool) -> str:
+    """One reliable publisher. Before version 9 of the metadata this is YAML text, with rmw's numbers."""
+
+    def infinite() -> dict[str, int]:
+        return {"sec": 9223372036, "nsec": 854775807}
+
+    profile = {
+        "history": 1,  # keep last
+        "depth": 1 if latched else 10,
+        "reliability": 1,  # reliable
+        "durability": 1 if latched else 2,  # transient local, or volatile
+        "deadline": infinite(),
+        "lifespan": infinite(),
+        "liveliness": 1,  # automatic
+        "liveliness_lease_duration": infinite(),
+        "avoid_ros_namespace_conventions": False,
+    }
+    return yaml.safe_dump([profile], sort_keys=False)

@@ -8,7 +8,10 @@ from policy_runner.core.errors import InputError
 from policy_runner.core.yaml_reader import read_yaml
 
 METADATA_FILE = "metadata.yaml"
-_STORAGE_NAME = re.compile(r"(?P<bag>[^.].*?)(_\d+)?\.(db3|mcap|bag|bag\.active)(\.zstd)?")
+_EXTENSION = r"\.(db3|mcap|bag|bag\.active)(\.zstd)?"
+_STORAGE_NAME = re.compile(r"(?P<bag>[^.].*?)(_\d+)?" + _EXTENSION)
+# Newer rosbag2 writes {counter}_{prefix}_{timestamp}, and each file has the time at which it was opened.
+_COUNTED_NAME = re.compile(r"(?P<counter>\d+)_(?P<bag>.+)_\d{4}([-_]\d\d){5}" + _EXTENSION)
 
 
 def find_bags(path: Path) -> list[Path]:
@@ -46,6 +49,8 @@ def bag_files(path: Path) -> tuple[list[Path], list[str]]:
         return files, [f"{path}: {METADATA_FILE} is {state}; reading the files that are there"]
     ours = {_bag_name(name) for name in listed}
     files = [file for file in files if _bag_name(file.name) in ours] or files
+    if _repeats_a_counter(files):  # another run with the same prefix was copied in
+        files = [file for file in files if listed & {file.name, file.stem, f"{file.name}.zstd"}] or files
     present = {file.name.removesuffix(".zstd") for file in files}
     missing = sorted(name for name in listed if name.removesuffix(".zstd") not in present)
     return files, [f"{path}: {name} is missing; reading the rest" for name in missing]
@@ -63,8 +68,13 @@ def _children(folder: Path) -> list[Path]:
 
 
 def _bag_name(file_name: str) -> str:
-    match = _STORAGE_NAME.fullmatch(file_name)
+    match = _COUNTED_NAME.fullmatch(file_name) or _STORAGE_NAME.fullmatch(file_name)
     return match["bag"] if match else ""
+
+
+def _repeats_a_counter(files: list[Path]) -> bool:
+    counters = [match["counter"] for file in files if (match := _COUNTED_NAME.fullmatch(file.name))]
+    return len(set(counters)) < len(counters)
 
 
 def _storage_files(folder: Path) -> list[Path]:
@@ -78,4 +88,6 @@ def _is_bag_folder(folder: Path) -> bool:
     files = _storage_files(folder)
     if any(".bag" in file.suffixes for file in files) and len(files) > 1:
         return False
-    return (folder / METADATA_FILE).is_file() or len({_bag_name(file.name) for file in files}) == 1
+    if (folder / METADATA_FILE).is_file():
+        return True
+    return len({_bag_name(file.name) for file in files}) == 1 and not _repeats_a_counter(files)

@@ -84,10 +84,11 @@ class Bag:
         return chain.from_iterable(self.batches(topics))
 
     def batches(self, topics: Iterable[str]) -> Iterator[list[Message]]:
-        """The same, a list at a time."""
+        """The same, a list at a time. Damage is an error only if it leaves nothing of the bag to read."""
         wanted = frozenset(topics)
         pending: list[Message] = []
-        broken: set[Path] = set()
+        broken: dict[Path, DamageError] = {}
+        readable = False
         for block, file in self._blocks:
             if ready := bisect_left(pending, block.start, key=_time):
                 yield pending[:ready]
@@ -98,14 +99,18 @@ class Bag:
                 loaded = block.load(wanted)
             except DamageError as error:
                 self._warn(file, str(error))
-                broken.add(file)
+                broken[file] = error
                 loaded = error.before
             if loaded and loaded[0][3].startswith(ZSTD_MAGIC):
                 loaded = _unpack_each(loaded)
+            readable |= file not in broken or bool(loaded)
             pending += loaded
             pending.sort(key=_time)
         if pending:
             yield pending
+        if broken and not readable:
+            file, damage = next(iter(broken.items()))
+            raise InputError(f"{file}: {damage}, and no message lies before that. Copy it again.")
 
     def describe(self) -> str:
         """What the bag holds, for error messages."""

@@ -20,6 +20,8 @@ from policy_runner.recorder.format import (
 )
 from policy_runner.recorder.packing import pack
 
+_LATCHED = (HEADER_TOPIC, "/joint_gains", "/policy_runner/mode", "/policy_runner/fault")
+
 
 class StepWriter:
     """The messages of one step share a bag time, which no other step has."""
@@ -102,7 +104,7 @@ class StepWriter:
     def _write(self, topic: str, kind: str, data: bytes, even_if_unchanged: bool) -> None:
         if even_if_unchanged or data != self._latest.get(topic):
             self._latest[topic] = data
-            self.bag.write(topic, kind, self._time, data)
+            self.bag.write(topic, kind, self._time, data, topic in _LATCHED)
 
 
 def _header_stamp(frame: Frame) -> int:

@@ -203,6 +203,42 @@ def test_what_is_no_bag_is_refused_by_name(tmp_path, content, cause):
         Bag(tmp_path / "a.mcap")
 
 
+def test_a_topic_that_lies_wholly_after_the_damage_is_empty_and_no_error(tmp_path, written):
+    late = ("/label", IMU, written[-1][2] + 1, b"\0\1\0\0")
+    file = write_mcap(tmp_path / "a.mcap", [*written, late], compression=CompressionType.NONE)
+    content = bytearray(file.read_bytes())
+    content[content.index(written[150][3]) + 60] ^= 1
+    file.write_bytes(content)
+    with Bag(file) as bag:
+        assert list(bag.messages(["/label"])) == [] and "checksum" in bag.warnings[0]
+
+
+@pytest.mark.parametrize("prefix", ["rosbag2", "walk_2"])
+def test_parts_named_by_counter_prefix_and_time_are_one_bag(tmp_path, written, prefix):
+    names = [f"{part}_{prefix}_2026_03_01-10_{10 + part}_{59 - part}.mcap" for part in range(12)]
+    for part, name in enumerate(names):
+        write_mcap(tmp_path / name, written[25 * part : 25 * part + 25])
+    assert read(tmp_path)[0] == written and find_bags(tmp_path) == [tmp_path]
+    other_run = write_mcap(tmp_path / f"0_{prefix}_2026_03_02-08_00_00.mcap", written[:5])
+    with pytest.raises(InputError, match="holds 13 bags"):
+        Bag(tmp_path)
+    (tmp_path / "metadata.yaml").write_text(f"rosbag2_bagfile_information: {{relative_file_paths: {names}}}")
+    for _ in range(2):
+        messages, bag = read(tmp_path)
+        assert messages == written and not bag.warnings
+        other_run.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("summary", [True, False])
+def test_a_damaged_first_chunk_is_refused_for_its_checksum(tmp_path, written, summary):
+    file = write_mcap(tmp_path / "a.mcap", written, compression=CompressionType.NONE, use_statistics=summary)
+    content = bytearray(file.read_bytes())
+    content[content.index(written[1][3]) + 20] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(InputError, match=r"a\.mcap: .*fails its checksum"):
+        read(file)
+
+
 def test_separate_bags_in_one_folder_are_never_merged(tmp_path, written):
     bags = [write_mcap(tmp_path / name, written) for name in ("monday.mcap", "tuesday.mcap")]
     assert find_bags(tmp_path) == bags

@@ -68,6 +68,25 @@ def test_a_fault_writes_the_last_30_seconds_once_and_they_replay_bit_for_bit(sta
     assert [change.mode for change in result.changes] == ["run", "damp"]
 
 
+def test_a_recording_latches_what_the_node_latches_with_or_without_its_metadata(start):
+    from mcap.reader import make_reader
+    from rosbags.rosbag2 import Reader
+
+    flight = start(at_exit=True)
+    flight.fly(lively_frames(30, {0: ["start"]}))
+    (bag,) = flight.land()
+    with Reader(bag) as reader:
+        offers = {each.topic: each.ext.offered_qos_profiles for each in reader.connections}
+    assert {qos.reliability.name for (qos,) in offers.values()} == {"RELIABLE"}
+    latched = {topic for topic, (qos,) in offers.items() if qos.durability.name == "TRANSIENT_LOCAL"}
+    assert latched == {"/joint_gains", *(f"/policy_runner/{name}" for name in ("mode", "fault", "recording"))}
+    with next(bag.glob("*.mcap")).open("rb") as file:
+        channels = make_reader(file).get_summary().channels.values()
+    assert latched == {
+        each.topic for each in channels if "durability: 1" in each.metadata["offered_qos_profiles"]
+    }
+
+
 @pytest.mark.parametrize("at_exit", [False, True])
 def test_a_plain_stop_writes_nothing_and_an_exit_only_if_asked(start, at_exit):
     flight = start(at_exit=at_exit)
