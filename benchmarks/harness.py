@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,8 +40,9 @@ def g1_bundle():
 class Measurement:
     latencies: list = field(default_factory=list)  # s, from a sample published to its target received
     arrivals: list = field(default_factory=list)
-    cpu: float = 0.0  # share of one core
-    resident: float = 0.0  # MB
+    cpu: float = 0.0  # share of one core, for all of the node's processes
+    resident: float = 0.0  # MB, likewise
+    watchdog: tuple = (0.0, 0.0)  # its own share of those two
 
 
 class Harness:
@@ -68,7 +69,7 @@ class Harness:
         self.executor = make_executor(node, time.monotonic)
         self.mode = ""
         self._now = Measurement()
-        self._sent = 0
+        self._sent = self._answered = 0
         golden = np.load(G1 / "golden.npz")
         encoder = messages.JointStateEncoder(golden["joint_names"].tolist())
         columns = (golden[key] for key in ("joint_pos", "joint_vel", "imu_quat_wxyz", "imu_gyro"))
@@ -86,6 +87,8 @@ class Harness:
         process = subprocess.Popen(command, env=self.environment, stderr=subprocess.DEVNULL)
         try:
             for _ in range(120):
+                if process.poll() is not None:
+                    sys.exit(f"{command} ended with status {process.returncode}.")
                 if len(self.send_samples(process, 0.5, rate).latencies) > 20 and self.mode in ("", "run"):
                     break
             else:
@@ -99,8 +102,7 @@ class Harness:
 
     def send_samples(self, process, seconds, rate):
         self._now = result = Measurement()
-        tree = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
-        cpu, started = _cpu_seconds(tree), time.monotonic()
+        before, started = _usage(process), time.monotonic()
         due, per_tick, twist = started, round(rate / 50), messages.encode_twist((0.5, 0.0, 0.0))
         while due < started + seconds:
             # Two real clocks drift. Without that, a timer would keep one lucky or unlucky phase all run.
@@ -115,30 +117,44 @@ class Harness:
             rows = self._rows[self._sent // per_tick % len(self._rows)]
             for publisher, data in zip((self._imu, self._joints), rows, strict=True):
                 publisher.publish(_STAMPED.pack(data[:4], *divmod(time.time_ns(), 10**9)) + data[12:])
-        result.cpu = (_cpu_seconds(tree) - cpu) / (time.monotonic() - started)
-        result.resident = sum(each.memory_info().rss for each in tree) / 1e6
+        elapsed = time.monotonic() - started
+        for child, (cpu, resident, is_watchdog) in _usage(process).items():
+            share = (cpu - before.get(child, (0.0,))[0]) / elapsed
+            result.cpu += share
+            result.resident += resident
+            if is_watchdog:
+                result.watchdog = share, resident
         self._now = Measurement()  # what comes later, such as the damping at exit, is no answer
         return result
 
     def _hear(self, data):
-        now = time.time_ns()
-        self._now.latencies.append((now - read_stamp(data)) * 1e-9)
+        now, stamp = time.time_ns(), read_stamp(data)
+        if stamp == self._answered:  # a repeat
+            return
+        self._answered = stamp
+        self._now.latencies.append((now - stamp) * 1e-9)
         self._now.arrivals.append(now * 1e-9)
 
     def _hear_mode(self, message):
         self.mode = message.data
 
 
-def _cpu_seconds(processes):
-    """From the scheduler's own account, in ns: `times` counts in hundredths of a second."""
-    threads = [path for each in processes for path in Path(f"/proc/{each.pid}/task").glob("*/schedstat")]
-    if not threads:
-        return sum(sum(each.cpu_times()[:2]) for each in processes)
-    return sum(int(path.read_text().split()[0]) for path in threads) * 1e-9
+def _usage(process):
+    """By pid, for a process and all of its descendants: CPU seconds, resident MB, and whether it is the watchdog."""
+    found = {}
+    with suppress(psutil.NoSuchProcess):
+        for each in [root := psutil.Process(process.pid), *root.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess, OSError):  # a child may end at any moment
+                # The scheduler's own account is in ns, where `cpu_times` counts in hundredths of a second.
+                threads = list(Path(f"/proc/{each.pid}/task").glob("*/schedstat"))
+                cpu = sum(int(path.read_text().split()[0]) for path in threads) * 1e-9
+                is_watchdog = "child_watchdog" in " ".join(each.cmdline())
+                found[each.pid] = cpu or sum(each.cpu_times()[:2]), each.memory_info().rss / 1e6, is_watchdog
+    return found
 
 
 def our_node(bundle, *parameters):
-    """With every guard and the flight recorder on: the defaults."""
+    """With every guard, the watchdog and the flight recorder on: the defaults."""
     command = [Path(sys.executable).parent / "policy_node", "--ros-args"]
     for parameter in (f"policy:={bundle}", "autostart:=true", "ramp_time:=0.1", *parameters):
         command += ["-p", parameter]

@@ -1,6 +1,7 @@
-"""Our node against a textbook node and the floor, measured in one run and from outside their processes."""
+"""Our node against textbook and minimal nodes, measured in one run and from outside their processes."""
 
 import argparse
+import random
 import statistics
 import sys
 import time
@@ -10,7 +11,8 @@ import numpy as np
 from harness import G1, g1_bundle, open_harness, our_node
 
 SENSOR_RATE = 500
-BASELINE, OURS = "textbook, one thread", "policy_node"
+BASELINE, MINIMAL = "textbook, one thread", "minimal Python"
+OURS, REPEATING = "policy_node", "policy_node, `command_rate: 500`"
 
 
 def measure_nodes(bundle, seconds, rounds, only):
@@ -19,14 +21,16 @@ def measure_nodes(bundle, seconds, rounds, only):
         "textbook": [*rival, "textbook", bundle],
         BASELINE: [*rival, "one-thread", bundle],
         OURS: our_node(bundle),
+        REPEATING: our_node(bundle, "command_rate:=500"),
         "policy_node, `trigger: clock`": our_node(bundle, "trigger:=clock"),
         "policy_node, `loop: executor`": our_node(bundle, "loop:=executor"),
+        MINIMAL: [*rival, "minimal", bundle],
         "floor": [*rival, "floor", bundle],
     }
-    results = {name: [] for name in commands if not only or name in (BASELINE, OURS, "floor")}
+    results = {name: [] for name in commands if not only or name in (BASELINE, OURS, REPEATING, MINIMAL)}
     with open_harness() as harness:
         for _ in range(rounds):  # taking turns spreads the machine's noise over all of them
-            for name, runs in results.items():
+            for name, runs in random.sample(list(results.items()), len(results)):
                 with harness.running(commands[name], SENSOR_RATE) as process:
                     runs.append(harness.send_samples(process, seconds, SENSOR_RATE))
                     if harness.mode not in ("", "run"):
@@ -66,9 +70,9 @@ def step_ratio(bundle):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=8.0, help="of each node, in each round")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--brief", action="store_true", help="only the baseline, our node and the floor")
+    parser.add_argument("--seconds", type=float, default=5.0, help="of each node, in each round")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--brief", action="store_true", help="only the nodes that the ratios need")
     options = parser.parse_args()
     with g1_bundle() as bundle:
         results = measure_nodes(bundle, options.seconds, options.rounds, options.brief)
@@ -79,35 +83,43 @@ def main():
         + "|---" * 6
         + "|"
     )
-    rows = {}
+    latency = {
+        name: np.array([1e3 * np.median(run.latencies) for run in runs]) for name, runs in results.items()
+    }
+    cpu = {name: np.array([100 * run.cpu for run in runs]) for name, runs in results.items()}
     for name, runs in results.items():
-        p50, p99 = 1e3 * np.percentile(np.concatenate([run.latencies for run in runs]), [50, 99])
+        p99 = 1e3 * np.percentile(np.concatenate([run.latencies for run in runs]), 99)
         jitter = 1e3 * np.percentile(
             np.abs(np.concatenate([np.diff(run.arrivals) for run in runs]) - 0.02), 99
         )
-        cpu, memory = 100 * statistics.mean(run.cpu for run in runs), max(run.resident for run in runs)
-        rows[name] = p50, cpu, memory
-        print(f"| {name} | {p50:.2f} | {p99:.2f} | {jitter:.2f} | {cpu:.1f} | {memory:.0f} |")
+        memory = max(run.resident for run in runs)
+        print(
+            f"| {name} | {spread(latency[name])} | {p99:.2f} | {jitter:.2f} | {spread(cpu[name], 1)} | {memory:.0f} |"
+        )
 
-    checks = [
-        ("median latency against the one-thread textbook node", rows[OURS][0] / rows[BASELINE][0], 0.40, "x"),
-        ("CPU against the same", rows[OURS][1] / rows[BASELINE][1], 0.30, "x"),
-        (
-            f"`Policy.step` ({step:.0f} µs) against a bare `session.run` ({bare:.0f} µs)",
-            step / bare,
-            1.6,
-            "x",
-        ),
-        ("resident memory", rows[OURS][2], 150, " MB"),
+    watchdog_cpu, watchdog_memory = np.array([run.watchdog for run in results[OURS]]).T
+    checks = [  # each ratio is taken within a round
+        ("median latency against the one-thread textbook node", latency[OURS] / latency[BASELINE], 0.40),
+        ("median latency against minimal Python", latency[OURS] / latency[MINIMAL], 1.15),
+        ("CPU against the one-thread textbook node", cpu[OURS] / cpu[BASELINE], 0.30),
+        (f"`Policy.step` ({step:.0f} µs) against a bare `session.run` ({bare:.0f} µs)", [step / bare], 1.4),
+        ("memory of all our processes, MB", [run.resident for run in results[OURS]], 220),
+        ("the watchdog's memory, MB", watchdog_memory, 80),
+        ("the watchdog's CPU, %", 100 * watchdog_cpu, 1.5),
+        ("CPU that `command_rate: 500` adds, points", cpu[REPEATING] - cpu[OURS], 7),
+        ("median latency with `command_rate: 500` against without", latency[REPEATING] / latency[OURS], 1.05),
     ]
     print("\n| | measured | limit |\n|---|---|---|")
-    for name, value, limit, unit in checks:
-        shown, verdict = (
-            f"{value:.2f}" if unit == "x" else f"{value:.0f}",
-            "" if value <= limit else ": MISSED",
-        )
-        print(f"| {name} | {shown}{unit} | {limit:g}{unit}{verdict} |")
-    sys.exit(any(value > limit for _, value, limit, _ in checks))
+    missed = [name for name, values, limit in checks if np.median(values) > limit]
+    for name, values, limit in checks:
+        print(f"| {name} | {spread(values)} | {limit:g}{': MISSED' * (name in missed)} |")
+    sys.exit(bool(missed))
+
+
+def spread(values, digits=2):
+    """The median over the rounds, with the lowest and the highest."""
+    low, median, high = (f"{value:.{digits}f}" for value in np.percentile(values, [0, 50, 100]))
+    return median if low == high else f"{median} ({low} to {high})"
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""The nodes that ours is measured against: `python rivals.py textbook|one-thread|floor BUNDLE`.
+"""The nodes that ours is measured against: `python rivals.py textbook|one-thread|minimal|floor BUNDLE`.
 
 They serve the G1 velocity policy only, and have no guards.
 """
 
+import os
 import signal
 import sys
 import time
@@ -21,16 +22,21 @@ from sensor_msgs.msg import Imu, JointState
 PERIOD = 0.02
 
 
+def open_session(model, threads):
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(str(model), options)
+
+
 class Textbook(Node):
     """`rclpy.spin`, a callback for each message, and a timer."""
 
     def __init__(self, bundle, joints, threads):
-        import onnxruntime
-
         super().__init__("textbook")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        self.session = onnxruntime.InferenceSession(str(bundle / "policy.onnx"), options)
+        self.session = open_session(bundle / "policy.onnx", threads)
         self.names = list(joints)
         self.default = np.array([joint["default"] for joint in joints.values()])
         self.action = np.zeros(len(joints))
@@ -67,8 +73,8 @@ class Textbook(Node):
             self.publisher.publish(JointState(header=joints.header, name=self.names, position=target))
 
 
-def floor(node, joints):
-    """Sleep, wake on the next joint sample, and answer with prebuilt bytes: what DDS and Python cost alone."""
+def wake_and_answer(node, joints, model):
+    """Sleep, wake on the next joint sample, run `model` on a fixed input if there is one, and answer in bytes."""
     from rclpy.impl.implementation_singleton import rclpy_implementation
     from rclpy.serialization import serialize_message
 
@@ -77,6 +83,9 @@ def floor(node, joints):
     imu = node.create_subscription(Imu, "imu", print, qos, raw=True).handle
     publisher = node.create_publisher(JointState, "joint_targets", 1)
     reply = serialize_message(JointState(name=list(joints), position=[0.0] * len(joints)))
+    session = model and open_session(model, threads=1)
+    inputs = {"obs": np.zeros((1, 480), np.float32)}
+    end = len(reply) - 8  # of the positions, which two empty arrays follow
     waits = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
     deadline = time.monotonic()
     while True:
@@ -88,7 +97,11 @@ def floor(node, joints):
         waits.wait(10_000_000)
         imu.take_message(Imu, True)
         if taken := samples.take_message(JointState, True):
-            publisher.publish(taken[0][:12] + reply[12:])
+            rest = reply[12:]
+            if session:
+                targets = session.run(None, inputs)[0].astype("<f8").tobytes()
+                rest = reply[12 : end - len(targets)] + targets + reply[end:]
+            publisher.publish(taken[0][:12] + rest)
 
 
 def main(kind, bundle):
@@ -97,9 +110,13 @@ def main(kind, bundle):
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     # A participant that is killed stalls the others' DDS threads when its lease ends, in the next node's turn.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    node = Node("floor") if kind == "floor" else Textbook(bundle, joints, threads=int(kind == "one-thread"))
+    by_hand = kind in ("minimal", "floor")
+    node = Node(kind) if by_hand else Textbook(bundle, joints, threads=int(kind == "one-thread"))
     try:
-        floor(node, joints) if kind == "floor" else rclpy.spin(node)
+        if by_hand:
+            wake_and_answer(node, joints, bundle / "policy.onnx" if kind == "minimal" else None)
+        else:
+            rclpy.spin(node)
     finally:
         node.destroy_node()
         rclpy.shutdown()

@@ -16,7 +16,9 @@ NEIGHBOUR = "import os, signal; os.sched_setaffinity(0, [{cpu}]); signal.alarm({
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=10)
-    minutes = parser.parse_args().minutes
+    parser.add_argument("--priority", type=int, default=0, help="the node's realtime.priority")
+    options = parser.parse_args()
+    minutes = options.minutes
     busy = NEIGHBOUR.format(cpu=max(os.sched_getaffinity(0)), seconds=60 * minutes + 120)
     print(
         "| minute | ticks | missed | longest gap, ms | latency p50, ms | p99, ms | CPU, % | memory, MB | mode |"
@@ -25,7 +27,7 @@ def main():
     with (
         g1_bundle() as bundle,
         open_harness() as harness,
-        harness.running(our_node(bundle), SENSOR_RATE) as process,
+        harness.running(our_node(bundle, f"realtime.priority:={options.priority}"), SENSOR_RATE) as process,
         subprocess.Popen([sys.executable, "-c", busy]) as neighbour,
     ):
         try:

@@ -116,7 +116,7 @@ def _fit(readings: Readings, channel: Channel, listener: Endpoint) -> Iterator[F
             "fail", f"{who} asks for a liveliness that is not offered", "Use the default liveliness."
         )
     if channel.latched and not (listener.latched and listener.reliable):
-        detail = f"{who} can miss the gains, which are sent only on a change"
+        detail = f"{who} can miss the gains, which are sent on a change and only twice a second otherwise"
         yield Finding("warn", detail, "Subscribe as reliable and transient local.")
 
 
