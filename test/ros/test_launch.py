@@ -37,7 +37,7 @@ def test_sim_launch_with_no_policy_runs_the_demo_on_its_own_domain(ros):
     pytest.importorskip("mujoco")
     with launched(os.environ, "sim.launch.py", "viewer:=false") as process:
         output = process.communicate(timeout=150)[0]
-    assert process.returncode == 0 and ": upright after 11.0 s" in output, output
+    assert process.returncode == 0 and "Stayed up for 11.0 s" in output, output
     assert f"ROS_DOMAIN_ID={os.environ['ROS_DOMAIN_ID']}\n" not in output
 
 
