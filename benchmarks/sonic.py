@@ -1,23 +1,24 @@
 """SONIC v1.1 at its real size and a real 50 Hz cadence, against two plain onnxruntime sessions.
 
-The models are stand-ins with seeded weights. The variants take turns, so that a busy machine slows all alike.
+The models are stand-ins with seeded weights. The variants take shuffled turns, so that a busy machine slows all alike.
 Exits with 1 if a target is missed.
 """
 
 import argparse
 import itertools
 import os
+import random
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from policy_runner import Policy
 from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.sonic.writing import write_bundle
+from policy_runner.policy.inference.runtime import import_onnxruntime
 from policy_runner.policy.inference.threads import usable_cpus
 from policy_runner.policy.timing import time_at_cadence
 
@@ -26,8 +27,12 @@ from support import sonic
 from support.bundles import random_states
 
 PERIOD = 0.02
-PLAIN, OURS, INT8 = "two plain sessions", "`Policy.step`", "`Policy.step`, `--weights int8`"
-TARGETS = {OURS: (0.7, 0.5), INT8: (0.4, 0.5)}  # the most that median and CPU may be, against plain
+PLAIN, OURS = "two plain sessions", "`Policy.step`"
+INT12, INT8 = (f"{OURS}, `--weights {form}`" for form in ("int12", "int8"))
+# The most that the median and the CPU may be against plain, and the action's error.
+TARGETS = {OURS: (0.7, 0.5, 1e-5), INT12: (0.4, 0.5, 0.003), INT8: (0.4, 0.5, 0.03)}
+
+onnxruntime = import_onnxruntime()
 
 
 def plain_tick(folder):
@@ -65,51 +70,74 @@ def identical_tokens(policy, folder):
     return same, len(rows)
 
 
-def measure(ticks, rounds, count):
+def action_error(policy, folder):
+    """RMS, relative to the release's own decoder in a plain session."""
+    rows = np.random.default_rng(2).normal(0, 0.5, (200, 994)).astype(np.float32)
+    expected = sonic.run_plain(folder / "model_decoder.onnx", rows)
+    decoder = policy._loaded.models[-1].onnx
+    got = np.vstack([decoder.evaluate({"obs_dict": row[None]})["action"] for row in rows])
+    return np.linalg.norm(got - expected) / np.linalg.norm(expected)
+
+
+def measure(ticks, turns, count):
+    """Seconds as [turn, tick], and CPU seconds a tick, for each variant."""
     seconds, cpu = {name: [] for name in ticks}, dict.fromkeys(ticks, 0.0)
-    for _ in range(rounds):
-        for name, tick in ticks.items():
-            time_at_cadence(tick, PERIOD, 3)
+    for turn in range(turns):
+        for name in random.Random(turn).sample(list(ticks), len(ticks)):
+            time_at_cadence(ticks[name], PERIOD, 3)
             before = time.process_time()
-            seconds[name] += time_at_cadence(tick, PERIOD, count)
-            cpu[name] += (time.process_time() - before) / (rounds * count)
+            seconds[name].append(time_at_cadence(ticks[name], PERIOD, count))
+            cpu[name] += (time.process_time() - before) / (turns * count)
             time.sleep(0.3)  # spinning threads must not be charged to the next variant
     return seconds, cpu
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--ticks", type=int, default=50, help="of each variant in a round")
+    parser.add_argument("--rounds", type=int, default=9, help="turns of each variant")
+    parser.add_argument("--ticks", type=int, default=50, help="in a turn")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        release, small = (
-            sonic.write_release(Path(scratch, "release"), sizes=sonic.FULL),
-            Path(scratch, "int8"),
-        )
-        small.mkdir()
-        notes = write_bundle(release, small, ContractOptions(), int8=True).notes
-        policy = Policy.load(release)
-        same, tokens = identical_tokens(policy, release)
-        ticks = {PLAIN: plain_tick(release), OURS: policy_tick(policy), INT8: policy_tick(Policy.load(small))}
+        release = sonic.write_release(Path(scratch, "release"), sizes=sonic.FULL)
+        policies, notes = {OURS: Policy.load(release)}, []
+        for name, form in ((INT12, "int12"), (INT8, "int8")):
+            (folder := Path(scratch, form)).mkdir()
+            notes += write_bundle(release, folder, ContractOptions(), form).notes
+            policies[name] = Policy.load(folder)
+        same, tokens = identical_tokens(policies[OURS], release)
+        errors = {PLAIN: 0.0} | {name: action_error(policy, release) for name, policy in policies.items()}
+        ticks = {PLAIN: plain_tick(release)} | {
+            name: policy_tick(policy) for name, policy in policies.items()
+        }
         os.sync()  # or writing the models out would compete with the timing
         seconds, cpu = measure(ticks, arguments.rounds, arguments.ticks)
 
     print(
-        "| | median | p99 | CPU a tick | median against plain | CPU against plain |\n|---|---|---|---|---|---|"
+        "| | median | p99 | CPU a tick | median against plain (range of turns) | CPU against plain | action's error |"
     )
+    print("|---" * 7 + "|")
     misses = [] if same == tokens else ["tokens differ"]
     for name, times in seconds.items():
         median, p99 = np.percentile(times, [50, 99]) * 1e3
-        ratios = np.median(times) / np.median(seconds[PLAIN]), cpu[name] / cpu[PLAIN]
+        turns = np.median(times, axis=1) / np.median(seconds[PLAIN], axis=1)
+        figures = np.median(times) / np.median(seconds[PLAIN]), cpu[name] / cpu[PLAIN], errors[name]
         print(
-            f"| {name} | {median:.1f} ms | {p99:.1f} ms "
-            f"| {cpu[name] * 1e3:.1f} ms | {ratios[0]:.2f} | {ratios[1]:.2f} |"
+            f"| {name} | {median:.1f} ms | {p99:.1f} ms | {cpu[name] * 1e3:.1f} ms "
+            f"| {figures[0]:.2f} ({turns.min():.2f} to {turns.max():.2f}) | {figures[1]:.2f} | {figures[2]:.2%} |"
         )
-        for what, ratio, most in zip(("median", "CPU"), ratios, TARGETS.get(name, ()), strict=False):
-            misses += [f"{name}: {what} {ratio:.2f} is above {most}"] if ratio > most else []
-    print(f"\n{same} of {tokens} tokens are identical to the whole graph's, over all three modes.", *notes)
-    print(f"{usable_cpus()} cores, onnxruntime {onnxruntime.__version__}, {len(seconds[PLAIN])} ticks each.")
+        for what, figure, most in zip(
+            ("median", "CPU", "error"), figures, TARGETS.get(name, ()), strict=False
+        ):
+            misses += [f"{name}: {what} {figure:.2g} is above {most}"] if figure > most else []
+    print(
+        f"\n{same} of {tokens} tokens are identical to the whole graph's, over all three modes.",
+        *notes,
+        sep="\n",
+    )
+    print(
+        f"{usable_cpus()} cores, onnxruntime {onnxruntime.__version__}, "
+        f"{arguments.rounds} shuffled turns of {arguments.ticks} ticks each."
+    )
     for miss in misses:
         print(f"Missed: {miss}")
     return bool(misses)

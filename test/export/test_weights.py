@@ -1,19 +1,24 @@
 """`--weights` on any source."""
 
+import json
 import re
 
 import numpy as np
 import onnxruntime
 import pytest
+import typer
 from onnx.helper import make_node
-from support.bundles import random_states, save_model, write_bundle, write_walker
+from support.bundles import contract, random_states, save_model, write_bundle, write_walker
 from support.corpus_bundles import POLICIES
 
 from policy_runner import Policy
+from policy_runner.cli import bench
 from policy_runner.core.errors import CheckError, InputError
 from policy_runner.export.pipeline import ExportRequest, export_bundle
+from policy_runner.policy import smaller_weights
 from policy_runner.policy.inference.runtime import Runtime, open_session
 from policy_runner.policy.inference.weights import write_weights
+from policy_runner.policy.loading import load_policy
 
 pytestmark = pytest.mark.skipif(
     tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 23),
@@ -74,9 +79,43 @@ def test_too_large_an_error_and_a_model_without_dense_layers_are_refused(tmp_pat
 
 def test_trained_weights_keep_their_recorded_targets(corpus, tmp_path):
     folder, robot = corpus / "policies/g1_velocity", str(POLICIES["g1_velocity"].robot_file)
-    report = export_bundle(ExportRequest(folder, tmp_path / "bundle", robot=[robot], weights="int12"))
-    printed = float(re.search(r"action by ([\d.]+)%", report.notes[0])[1]) / 100
+    report = export_bundle(
+        ExportRequest(
+            folder, tmp_path / "bundle", robot=[robot], weights="int12", runs=[folder / "golden.npz"]
+        )
+    )
+    printed = float(re.search(r"action by ([\d.]+)%", report.notes[-1])[1]) / 100
     golden, session = np.load(folder / "golden.npz"), open_session(tmp_path / "bundle/policy.onnx", Runtime())
     got = np.vstack([session.run(None, {"obs": np.float32([row])})[0] for row in golden["obs"]])
-    assert np.linalg.norm(got - golden["action"]) < 0.003 * np.linalg.norm(golden["action"])
-    assert 0 < printed < 0.003
+    error = np.linalg.norm(got - golden["action"]) / np.linalg.norm(golden["action"])
+    assert "200 recorded observations" in report.notes[-1] and printed == pytest.approx(error, abs=1e-4)
+    assert 0 < error < 0.003
+    assert load_policy(tmp_path / "bundle").checked_against_run
+
+
+def test_bench_names_the_most_exact_form_that_fits(tmp_path, monkeypatch, capsys):
+    """Each form is really written and loaded. Only the clock is replaced, by the size of the model's file."""
+    folder = write_bundle(tmp_path / "wide", contract(["joint_vel"]), None)
+    nodes = [
+        make_node("MatMul", ["obs", "a"], ["x"]),
+        make_node("MatMul", ["x", "b"], ["y"]),
+        make_node("MatMul", ["y", "c"], ["actions"]),
+    ]
+    shapes = {"a": (3, 1024), "b": (1024, 1024), "c": (1024, 3)}
+    weights = {name: np.full(shape, 0.01, np.float32) for name, shape in shapes.items()}
+    save_model(folder / "policy.onnx", nodes, {"obs": [1, 3]}, {"actions": [1, 3]}, weights)
+    for bytes_a_period, needed in ((2e6, "int12"), (1.4e6, "int8"), (1e6, None)):
+
+        def timing(policy, seconds, speed=bytes_a_period):
+            return [policy.period * policy.models[0].onnx.path.stat().st_size / speed]
+
+        for module in (bench, smaller_weights):
+            monkeypatch.setattr(module, "time_policy", timing)
+        for as_json in (True, False):
+            with pytest.raises(typer.Exit):
+                bench.bench(folder, as_json=as_json)
+            printed = capsys.readouterr().out
+            if as_json:
+                assert json.loads(printed)["weights_needed"] == needed
+            else:
+                assert (f"again with --weights {needed}" if needed else "a smaller model") in printed

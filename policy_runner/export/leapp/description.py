@@ -14,22 +14,6 @@ from policy_runner.export.configs.leapp import element_names
 
 MAX_MODELS = 32
 
-# Every key that LEAPP 0.7 and Isaac Lab 3.0 write. LEAPP's runtime gives no effect to `system information`,
-# `type`, `opset_version` and `torch_version`.
-_ROOT_KEYS = {"models", "pipeline", "system information"}
-_MODEL_KEYS = {"inputs", "outputs", "parameters"}
-_PARAMETERS = {
-    "model_path",
-    "md5sum",
-    "sha256sum",
-    "backend",
-    "warp_segments",
-    "opset_version",
-    "torch_version",
-}
-_TENSOR_KEYS = {"name", "dtype", "shape", "type", "kind", "element_names", "isaaclab_connection"}
-_PIPELINE_KEYS = {"configs", "data_flow", "feedback_flow", "initial_values", "inputs", "outputs"}
-
 
 @dataclass(frozen=True, eq=False)
 class LeappTensor:
@@ -85,30 +69,25 @@ def read_export(root: Section) -> LeappExport:
     settings = pipeline.child("configs", optional=True)
     if not 0 < len(models.data) <= MAX_MODELS:
         raise root.error("models", f"has {len(models.data)} entries. An export may have 1 to {MAX_MODELS}.")
-    for section, known in ((root, _ROOT_KEYS), (pipeline, _PIPELINE_KEYS), (settings, {"frequency"})):
-        _warn_of_others(section, known, export)
+    root.ignore("system information", because="LEAPP's runtime reads none of it")
     version = root.child("system information", optional=True).data.get("leapp config version", 1)
     if str(version).partition(".")[0] != "1":
         export.todo.append(
             f"{root.origin} has the config version {version}, and only 1.x is known. Check it."
         )
-    export.models = [_model(str(name), models.child(name), folder, export) for name in models.data]
+    export.models = [_model(str(name), models.child(name), folder) for name in models.data]
     export.rate = settings.get("frequency", Positive, None)
     if file := pipeline.get("initial_values", str, None):
         export.initial_values = folder / file
     _connect(pipeline, export)
+    todo, export.warnings = root.ledger.report(root.origin)
+    export.todo += todo
     return export
 
 
-def _warn_of_others(section: Section, known: set[str], export: LeappExport) -> None:
-    others = (key for key in section.data if key not in known)
-    export.warnings += [f"{section.where(key)}: an unknown key, which was not read." for key in others]
-
-
-def _model(name: str, entry: Section, folder: Path, export: LeappExport) -> LeappModel:
+def _model(name: str, entry: Section, folder: Path) -> LeappModel:
     parameters = entry.child("parameters")
-    _warn_of_others(entry, _MODEL_KEYS, export)
-    _warn_of_others(parameters, _PARAMETERS, export)
+    parameters.ignore("opset_version", "torch_version", because="the model's file has its own")
     if (backend := parameters.get("backend", str)) != "onnx":
         raise parameters.error("backend", f"is {backend}. Export it again with one of LEAPP's ONNX backends.")
     if parameters.count("warp_segments", 0):
@@ -122,23 +101,17 @@ def _model(name: str, entry: Section, folder: Path, export: LeappExport) -> Leap
             raise parameters.error(
                 f"{algorithm}sum", f"{path} is not the file that it describes. Copy the whole export again."
             )
-    inputs, outputs = (
-        [_tensor(name, each, export) for each in entry.items(side)] for side in ("inputs", "outputs")
-    )
+    inputs, outputs = ([_tensor(name, each) for each in entry.items(side)] for side in ("inputs", "outputs"))
     return LeappModel(name, path, inputs, outputs)
 
 
-def _tensor(model: str, entry: Section, export: LeappExport) -> LeappTensor:
+def _tensor(model: str, entry: Section) -> LeappTensor:
     if "temporal_period_ms" in entry:
         raise entry.error(
             "temporal_period_ms",
             "a tensor with a time axis is not read. Export the bare model, and give `chunk`.",
         )
-    export.todo += [
-        f"{entry.where(key)}: an unknown key, which may change what the tensor means. Check that it does not."
-        for key in entry.data
-        if key not in _TENSOR_KEYS
-    ]
+    entry.strict().ignore("type", because="LEAPP's runtime takes everything for a tensor")
     return LeappTensor(
         model,
         entry.get("name", str),

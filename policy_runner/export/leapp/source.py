@@ -97,8 +97,8 @@ def from_leapp(
 def _check_options(request: ExportRequest) -> None:
     if request.runs:
         raise InputError(
-            "--run: a LEAPP export builds its observation inside the graph. Export it without, and compare the "
-            "bundle with: policy-runner replay BUNDLE RUN.npz --check"
+            "--run: a LEAPP export builds its observation inside the graph. Export it without. This gives "
+            "its targets on the run: policy-runner replay BUNDLE RUN.npz --out FILE.npz"
         )
     unused = {
         "--input-name": request.input_name,

@@ -74,7 +74,7 @@ def write_bundle(source: Path, folder: Path, options: ContractOptions, weights: 
                 written.max_error, float(np.abs(got - tests[each.file].outputs[name]).max())
             )
     if weights:
-        smaller = shrink_weights(folder, data, weights)
+        smaller = shrink_weights(folder, data, weights, policy)
         written.max_error = max(written.max_error, smaller.max_error)
         written.notes += smaller.notes
         written.warnings += smaller.warnings
