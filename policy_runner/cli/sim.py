@@ -21,7 +21,7 @@ from policy_runner.sim.sweep import LADDERS, Margin
 from policy_runner.sim.sweep import sweep as sweep_disturbances
 
 _UNITS = {"delay": " s", "noise": "", "push": " m/s"}
-_RUN_SECONDS, _TRIAL_SECONDS = 20.0, 8.0  # the second has two pushes
+_RUN_SECONDS, _TRIAL_SECONDS = 20.0, 6.0
 
 
 class SimCommand(TyperCommand):
@@ -64,7 +64,7 @@ def sim(
     ] = None,
     seconds: Annotated[
         float | None,
-        typer.Option(min=0.001, help="How long the policy runs. Default: 20, and 8 for a sweep's trials."),
+        typer.Option(min=0.001, help="How long the policy runs. Default: 20, and 6 for a sweep's trials."),
     ] = None,
     base_velocity: Annotated[
         str,
@@ -89,7 +89,7 @@ def sim(
     trials: Annotated[int, typer.Option(min=1, max=1000, help="Runs at each level of a sweep.")] = 5,
     harness: Annotated[bool, typer.Option(help="Hold the base until the first tick, or start lying.")] = True,
     yaw: Annotated[float, typer.Option(help="Heading at the start, degrees.")] = 0.0,
-    seed: Annotated[int, typer.Option(help="Seed of the noise.")] = 0,
+    seed: Annotated[int, typer.Option(help="Seed of the noise. An odd one pushes right first.")] = 0,
     imu: Annotated[
         str,
         typer.Option(metavar="SITE|base", help="Where the IMU is. Default: where the file's sensors are."),
@@ -144,7 +144,7 @@ def sim(
     if not (sweep and outcome.upright):
         return finish(outcome, ros, as_json)
     trial = msgspec.structs.replace(scenario, seconds=seconds or _TRIAL_SECONDS)
-    margins = _sweep(run, trial, outcome, trials, threads=1 if ros else min(trials, os.cpu_count() or 1))
+    margins = _sweep(run, trial, outcome, trials, processes=1 if ros else min(trials, os.cpu_count() or 1))
     if as_json:
         by_name = {margin.disturbance: asdict(margin) for margin in margins}
         print_json({**msgspec.structs.asdict(outcome), "ros": ros, "sweep": by_name})
@@ -158,7 +158,7 @@ def _sweep(
     scenario: Scenario,
     undisturbed: SimOutcome,
     trials: int,
-    threads: int,
+    processes: int,
 ) -> list[Margin]:
     names = [name for name in LADDERS if name != "push" or undisturbed.floating_base]
     with Progress(console=error_console, transient=True, disable=not error_console.is_terminal) as bar:
@@ -166,7 +166,7 @@ def _sweep(
         advance = partial(bar.advance, task)
         margins = {
             m.disturbance: m
-            for m in sweep_disturbances(run, scenario, undisturbed, names, trials, advance, threads)
+            for m in sweep_disturbances(run, scenario, undisturbed, names, trials, advance, processes)
         }
     return [margins.get(name) or Margin(name, 0.0, None, None, "the base is fixed", []) for name in LADDERS]
 

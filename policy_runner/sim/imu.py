@@ -48,9 +48,13 @@ class Imu:
         # A base on its side under a level IMU is drawn with another axis up, as CAD programs export it.
         level = sensor if rotations.tilt(in_file) > 1.0 and rotations.tilt(sensor) < _SAME_ANGLE else in_file
         self._base_axes = multiply(conjugate(in_file), level)
-        self._link = self._link_of_body_frame(link, spec)
+        self._link = link if scenario.imu else self._link_of_body_frame(link, spec)
         if self._link != link:
             self._velocity_place = (_BODY, base.body)
+            self.assumptions.append(
+                "The IMU's readings are turned back through the waist, as the robot's preset has the node do. "
+                f"To read them as they are: --imu {model.site(site).name}."
+            )
         self._link_axes = multiply(conjugate(_xyzw(data.xquat[self._link])), level)
         self.mounting = self._choose_mounting(multiply(conjugate(level), sensor), spec, scenario)
         if model.body_weldid[self._link] != model.body_weldid[base.body]:

@@ -4,14 +4,16 @@ import numpy as np
 
 from policy_runner.core import rotations
 from policy_runner.sim.robot import SimRobot
+from policy_runner.sim.scenario import Scenario
 
 _FIRST, _BETWEEN, _DURATION = 3.0, 4.0, 0.1  # s
 
 
 class Pushes:
-    """Short forces from alternate sides, each with the impulse that gives the whole robot `speed`, m/s."""
+    """Short forces from alternate sides, each with the impulse that gives the whole robot `scenario.push`."""
 
-    def __init__(self, robot: SimRobot, speed: float, run_seconds: float, onset: float) -> None:
+    def __init__(self, robot: SimRobot, scenario: Scenario, run_seconds: float) -> None:
+        speed, onset = scenario.push * (-1) ** scenario.seed, scenario.onset
         self._robot = robot
         self._steps = max(1, round(_DURATION / robot.timestep))
         self._strength = robot.base.mass * speed / (self._steps * robot.timestep)

@@ -37,7 +37,7 @@ class Scenario(Record, frozen=True):
             "Seconds by which the delay and the pushes begin later, to meet another gait phase.", ge=0, le=60
         ),
     ] = 0.0
-    seed: Annotated[int, doc("Seed of the noise.", ge=0)] = 0
+    seed: Annotated[int, doc("Seed of the noise. An odd one pushes to the right first.", ge=0)] = 0
     imu: Annotated[
         str, doc("The IMU's site, or `base` for the base's origin. Default: by the file's sensors.")
     ] = ""

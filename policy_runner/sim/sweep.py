@@ -1,8 +1,10 @@
 """How much delay, noise and pushing a policy survives."""
 
+import multiprocessing
+import signal
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -49,16 +51,22 @@ def sweep(
     disturbances: Iterable[str],
     trials: int,
     advance: Callable[[int], None] = lambda runs: None,
-    threads: int = 1,
+    processes: int = 1,
 ) -> Iterator[Margin]:
     """Raise one disturbance at a time, until no trial survives. `advance` is told of runs made or skipped."""
-    # MuJoCo lets go of the interpreter while it steps.
-    with ThreadPoolExecutor(threads) as pool:
+    with ExitStack() as stack:
+        run_all: Callable[..., Iterable[SimOutcome]] = map
+        if processes > 1:
+            # Not forked, since onnxruntime has threads. Ctrl-C is for this process, which then ends the others.
+            pool = multiprocessing.get_context("spawn").Pool(
+                processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)
+            )
+            run_all = stack.enter_context(pool).imap
         for disturbance in disturbances:
             ladder, levels = LADDERS[disturbance], list[Level]()
             for level in ladder:
                 outcomes = []
-                for outcome in pool.map(run, _trials(replace(scenario, **{disturbance: level}), trials)):
+                for outcome in run_all(run, _trials(replace(scenario, **{disturbance: level}), trials)):
                     outcomes.append(outcome)
                     advance(1)
                 levels.append(_level(level, outcomes))

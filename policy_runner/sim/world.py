@@ -55,7 +55,7 @@ class World:
             )
         height = robot.place(pose, math.radians(scenario.yaw))
         self._falls = FallDetector(robot, robot.base.centre_of_mass[2] - height)
-        self._pushes = Pushes(robot, scenario.push, self._legs[-1].until, scenario.onset)
+        self._pushes = Pushes(robot, scenario, self._legs[-1].until)
         robot.base.hold(scenario.harness)
         damping = spec.damping_command(pose)
         timeout = max(scenario.driver_timeout, 2 * spec.period)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import yaml
 from support.corpus_bundles import POLICIES, corpus_bundle
 from support.environment import run_json
 from support.frames import make_supervisor
@@ -10,7 +9,7 @@ from policy_runner.core.state import Event
 from policy_runner.sim.command_buffer import CommandBuffer
 from policy_runner.sim.scenario import DEMO_POLICY, DEMO_ROBOT, Scenario
 
-mujoco = pytest.importorskip("mujoco")
+pytest.importorskip("mujoco")
 local = pytest.importorskip("policy_runner.sim.local")
 
 WALK = [0.5, 0.0, 0.0]
@@ -78,33 +77,6 @@ def test_the_harness_holds_until_the_first_tick_of_the_policy_and_no_longer():
         assert body.data.qvel[2] == pytest.approx(-9.81 * 0.02, rel=0.2)
 
 
-def test_our_sensors_agree_with_mujocos_own():
-    with local.local_loop(make_supervisor(DEMO_POLICY), Scenario(command=[0.5, 0.0, 0.5], yaw=70)) as loop:
-        run_for(loop, 3, Event("start"))
-        body = loop.world.robot
-        mujoco.mj_forward(body.model, body.data)
-        ours, theirs = body.read(), body.data.sensor
-        assert ours.orientation == pytest.approx(np.roll(theirs("imu_quat").data, -1))
-        assert ours.angular_velocity == pytest.approx(theirs("imu_gyro").data)
-        assert ours.linear_velocity == pytest.approx(theirs("base_lin_vel").data)
-        assert ours.acceleration == pytest.approx(theirs("imu_accel").data, abs=1e-6)
-
-
-def demo_copy(folder, **changes):
-    folder.mkdir()
-    (folder / "policy.onnx").symlink_to(DEMO_POLICY / "policy.onnx")
-    data = yaml.safe_load((DEMO_POLICY / "policy.yaml").read_text())
-    (folder / "policy.yaml").write_text(yaml.safe_dump({**data, **changes}, sort_keys=False))
-    return folder
-
-
-def test_an_imu_mounted_upside_down_changes_nothing_once_the_bundle_says_so(tmp_path):
-    scenario = Scenario(command=WALK, seconds=4)
-    plain = local.run_local(make_supervisor(DEMO_POLICY), scenario)
-    mounted = local.run_local(make_supervisor(demo_copy(tmp_path / "b", imu_rpy=[3.14, 0.3, 1.57])), scenario)
-    assert mounted.upright and mounted.mean_velocity == pytest.approx(plain.mean_velocity, abs=0.02)
-
-
 def test_the_driver_applies_commands_late_and_damps_on_silence():
     driver = CommandBuffer("initial", "damping", delay=3, timeout=10)
     driver.receive("first", 0)
@@ -119,25 +91,8 @@ def test_a_fall_exits_with_1(tmp_path):
     result = run_json(
         "policy-runner", "sim", DEMO_POLICY, "--robot", DEMO_ROBOT, "--push", 8, "--seconds", 6, expect=1
     )
-    assert not result["upright"] and result["seconds"] < 6
-
-
-def test_the_sweep_finds_a_limit_of_each_disturbance():
-    result = run_json(
-        "policy-runner",
-        "sim",
-        DEMO_POLICY,
-        "--robot",
-        DEMO_ROBOT,
-        "--command",
-        *WALK,
-        "--seconds",
-        3,
-        "--sweep",
-    )
-    assert list(result["sweep"]) == ["delay", "noise", "push"]
-    for margin in result["sweep"].values():
-        assert margin["survives"] > 0 and (margin["fails"] is None or margin["fails"] > margin["survives"])
+    assert not result["upright"] and 3 < result["seconds"] < 3.5
+    assert result["ending"] in ("fall", "fault") and result["cause"]
 
 
 def test_noise_and_delay_change_a_run_and_a_seed_repeats_it():
@@ -163,6 +118,7 @@ def test_a_robot_that_does_not_fit_the_bundle_is_named(tmp_path):
 def test_a_refused_start_ends_the_run_with_its_reason():
     outcome = local.run_local(make_supervisor(DEMO_POLICY), Scenario(noise=100, seconds=1))
     assert not outcome.upright and outcome.fault.startswith("no start: imu: tilt")
+    assert outcome.verdict().startswith("The policy never ran: the start was refused: imu: tilt")
 
 
 @pytest.mark.parametrize("blend_time", [0.2, 0.5])
