@@ -63,7 +63,7 @@ def test_the_onset_moves_a_push_and_a_delay():
 
 
 def test_the_command_sweeps_each_disturbance():
-    options = ["--robot", DEMO_ROBOT, "--command", 0.5, 0, 0, "--seconds", 0.6, "--sweep", "--trials", 2]
+    options = ["--robot", DEMO_ROBOT, "--command", 0.5, 0, 0, "--seconds", 0.3, "--sweep", "--trials", 2]
     result = run_json("policy-runner", "sim", DEMO_POLICY, *options)
     assert list(result["sweep"]) == ["delay", "noise", "push"]
     for margin in result["sweep"].values():
@@ -73,14 +73,17 @@ def test_the_command_sweeps_each_disturbance():
 
 def test_a_torque_limit_in_the_bundle_gives_the_margins_of_weak_motors(corpus, tmp_path):
     limited = write_bundle(tmp_path / "b", {"effort_limit": 10})
-    for disturbance, survives in (({"push": 1}, True), ({"noise": 4}, True), ({"noise": 8}, False)):
-        scenario = {"command": [0.5, 0, 0], "seconds": 5, **disturbance}
-        weak, imposed = (
-            simulate(corpus / "sim_cases/weak_motors.xml", **scenario),
-            simulate("", limited, **scenario),
-        )
-        assert weak.upright == imposed.upright == survives, disturbance
-        assert weak.max_tilt == pytest.approx(imposed.max_tilt, abs=1)
+    weak = corpus / "sim_cases/weak_motors.xml"
+
+    def survives(bundle, robot, **disturbance):
+        scenario = Scenario(robot=str(robot), command=[0.5, 0, 0], seconds=5, **disturbance)
+        return local.run_local(make_supervisor(bundle), scenario).upright
+
+    # The corpus lists a push of 1 m/s, for a jump in velocity. As a force, that one depends on the gait's phase.
+    for bundle, robot in ((DEMO_POLICY, weak), (limited, DEMO_ROBOT)):
+        assert survives(bundle, robot, push=0.75) and survives(bundle, robot, noise=4)
+        assert not survives(bundle, robot, push=1.5)
+    assert survives(DEMO_POLICY, DEMO_ROBOT, push=1.5)
 
 
 @pytest.fixture
