@@ -1,5 +1,7 @@
 """The few contract facts that training libraries keep in their agent config."""
 
+from typing import Any
+
 from policy_runner.core.errors import InputError
 from policy_runner.export.configs.config import Section
 from policy_runner.export.configs.draft import Conflict, Data, agree
@@ -33,6 +35,18 @@ def add_clips(data: Data, agents: list[Section], facts: dict[str, str], keep_sta
                 if not (keep_stated and "clip" in term):
                     _clip_after_scale(term, limit, wrapper)
                     facts["observation clip"] = wrapper.origin
+
+
+def unknown_keys(agents: list[Section]) -> list[str]:
+    """Warnings for rl_games' wrapper, whose settings stand apart. The rest of an agent config is for training."""
+    warnings = []
+    for agent in (agent for agent in agents if "params" in agent):
+        wrapper = Section(_wrapper(agent).data, agent.origin, "params.env.")
+        for key in ("clip_actions", "clip_observations", "obs_groups"):
+            wrapper.get(key, Any, None)
+        wrapper.ignore("concate_obs_groups", because="the model's inputs show whether groups are joined")
+        warnings += wrapper.ledger.report(agent.origin)[1]
+    return warnings
 
 
 def _clip_action(action: Data, limit: float, wrapper: Section) -> None:

@@ -109,7 +109,8 @@ def assemble(
     if options.rate is not None:
         drafts.append(Draft("--rate", {"rate": options.rate}))
 
-    data = _merge_drafts(drafts, context, result, overrides.named_keys(configs.ours, options.settings))
+    overridden = overrides.named_keys(configs.ours, options.settings)
+    data = _merge_drafts(drafts, context, result, overridden, has_runs=runs is not None)
     agent.add_clips(data, configs.agents, result.facts)
     if network.history:
         _stack(data["models"][0]["inputs"][network.main_input], network.history, result)
@@ -178,7 +179,9 @@ def _check_rate(ours: Section, rate: float | None) -> None:
         raise ours.error("rate", f"is {stated:g}, but --rate is {rate:g}. Correct one.")
 
 
-def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly, overridden: set[Any]) -> Data:
+def _merge_drafts(
+    drafts: list[Draft], context: Context, result: Assembly, overridden: set[Any], has_runs: bool
+) -> Data:
     """Lay the drafts over a contract in which everything is open."""
     network = context.network
     sizes = {name: f"its {width} values" for name, width in network.inputs.items()}
@@ -210,8 +213,11 @@ def _merge_drafts(drafts: list[Draft], context: Context, result: Assembly, overr
 
     def settle(key: Any, value: Any) -> Any:
         if isinstance(value, Assumed):
+            is_in_doubt = value.warning and key not in overridden
+            if is_in_doubt and has_runs:  # they can tell
+                return Unknown(value.warning)
             result.facts[value.fact] = value.reason
-            if value.warning and key not in overridden:
+            if is_in_doubt:
                 result.warnings.append(value.warning)
             return value.value
         return value

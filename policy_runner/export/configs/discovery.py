@@ -10,7 +10,7 @@ from policy_runner.bundle.folder import CONTRACT_FILE
 from policy_runner.core.errors import InputError
 from policy_runner.core.yaml_reader import read_yaml
 from policy_runner.export.checkpoints.file_kind import file_kind
-from policy_runner.export.configs import holosoma, isaac_env, leapp, onnx_metadata, rl_sar
+from policy_runner.export.configs import agent, holosoma, isaac_env, leapp, onnx_metadata, rl_sar
 from policy_runner.export.configs.config import Config, Section
 from policy_runner.export.configs.draft import Data
 from policy_runner.export.configs.formats import FORMATS, RL_SAR, TASK_FORMATS
@@ -61,6 +61,7 @@ def find_configs(
     if search and any(config.kind == isaac_env.KIND for config in result.deployment):
         for home in _homes(source):
             result.orders |= leapp.joint_orders(home)
+    result.warnings += agent.unknown_keys(result.agents)
     _add_models(source, result, search)
     return result
 

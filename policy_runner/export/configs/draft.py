@@ -149,7 +149,7 @@ def agree(a: Any, b: Any, rounding: tuple[float, float] = (0.0, 0.0)) -> bool:
 
 def _show(value: Any) -> str:
     if value and _is_records(value):
-        names = [item.get("term", item.get("target")) for item in value]
+        names = [item.get(SOURCE_KEY, item.get("term", item.get("target"))) for item in value]
         return "[" + ", ".join(name if isinstance(name, str) else "?" for name in names) + "]"
     if isinstance(value, list | dict) and len(value) > 4:
         first = next(iter(value))

@@ -22,7 +22,7 @@ def read_action(task: TrainingTask, entry: Section) -> Data:
         target = Unknown(
             f"{entry.where('chunk_length')} is above 1. Describe the action and its `chunk`.", True
         )
-    if entry.get("asset_name", str, "robot") != "robot":
+    if entry.get("asset_name", str, "robot") != task.robot_name:
         return open_action(
             entry, Unknown(f"{entry.where('asset_name')} is not the robot. Describe the action.")
         )

@@ -13,11 +13,18 @@ from policy_runner.export.configs.isaac_terms import MEASURED_ELSEWHERE, has_mod
 from policy_runner.export.configs.managers import LEFT_OPEN, actor_terms, input_term, term_settings
 from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.configs.terms import ISAAC_TERMS, joint_table
+from policy_runner.export.configs.tidy import all_terms, records
 
 BLIND_SPOT = "IO descriptors leave out any term whose function has no descriptor."
 _NO_LIMIT = 1e6  # simulators give wheels a huge range
 _VELOCITY_FUNCTIONS = ("locomotion_command",)
-_OTHER_MEASUREMENTS = ("joint_effort", "body_pose_w", "body_projected_gravity_b", "height_scan")
+_OTHER_MEASUREMENTS = (
+    "joint_effort",
+    "body_pose_w",
+    "body_projected_gravity_b",
+    "height_scan",
+    "imu_orientation",
+)
 _LABELS = "name mdp_type dtype observation_type action_type description units axes shape"
 _ROBOT_KEYS = {
     "they model what the real motor does by itself": "default_joint_friction default_joint_armature",
@@ -65,7 +72,18 @@ def read(config: Config, context: Context) -> Draft:
             lambda groups, name: [_term(entry.strict(), names, draft) for entry in groups.items(name)],
         )
     )
+    if context.task:
+        _yield_to_task(data, context.task)
     return draft
+
+
+def _yield_to_task(data: Data, task: Data) -> None:
+    """An `env.yaml` has the terms that have no descriptor, and knows more of those that come from a topic."""
+    terms = all_terms(data)
+    groups = task["observations"] if isinstance(task["observations"], dict) else {}
+    if "inputs" in data or len(terms) != len(records(groups.get("policy"))):
+        del data["models"]
+        data.pop("inputs", None)
 
 
 def _as_written(_: Any, value: Any) -> Any:

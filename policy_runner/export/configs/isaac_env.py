@@ -8,7 +8,7 @@ from policy_runner.export.configs.draft import Data, Draft, Unknown
 from policy_runner.export.configs.isaac_actions import read_action
 from policy_runner.export.configs.isaac_patterns import JointPatterns
 from policy_runner.export.configs.isaac_terms import read_term
-from policy_runner.export.configs.managers import LEFT_OPEN, TrainingTask, short_name
+from policy_runner.export.configs.managers import LEFT_OPEN, TrainingTask, driven_asset, short_name
 from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.configs.terms import NO_ORDER, effort_limit, joint_table
 
@@ -71,7 +71,7 @@ def other_than_physx(config: Config) -> str | None:
 
 def _robot(root: Section) -> Section:
     """Direct-workflow tasks keep the robot outside the scene."""
-    places = (root.child("scene", optional=True), "robot"), (root, "robot"), (root, "robot_cfg")
+    places = (root.child("scene", optional=True), driven_asset(root)), (root, "robot"), (root, "robot_cfg")
     holder, key = next((place for place in places if place[1] in place[0]), places[0])
     return holder.child(key, optional=True)
 
@@ -86,7 +86,7 @@ def read(config: Config, context: Context) -> Draft:
     draft = Draft(root.origin, data)
     actions = list(root.child("actions", optional=True).strict().children().values())
     patterns = JointPatterns(context, _literal_names(actions))
-    task = TrainingTask(root, robot, context, patterns, draft)
+    task = TrainingTask(root, robot, context, patterns, draft, driven_asset(root))
     root.ignore_listed(_TASK_KEYS)
     root.ignore("sim", because="its other keys tune the physics")
     robot.ignore_listed(_ROBOT_KEYS)

@@ -13,6 +13,7 @@ from policy_runner.export.configs.managers import LEFT_OPEN, TrainingTask, own_f
 from policy_runner.export.configs.terms import ENTITY_SELECTIONS, ISAAC_TERMS, unknown_term, velocity_limits
 
 _STOCK_MODULES = ("isaaclab.", "omni.isaac.lab.", "omni.isaac.orbit.")
+_STOCK_TASKS = ("isaaclab_tasks.", "omni.isaac.lab_tasks.")
 _TRACKING_MODULES = ("whole_body_tracking.", "unitree_rl_lab.")
 _BASE_LINKS = ("base", "base_link", "trunk", "pelvis", "body")
 
@@ -23,9 +24,12 @@ MEASURED_ELSEWHERE = {
     "root_quat_w": (4, "the base's orientation in the world, {quaternion}"),
     "root_lin_vel_w": (3, "the base's linear velocity in the world frame"),
     "root_ang_vel_w": (3, "the base's angular velocity in the world frame"),
-    "imu_orientation": (4, "the IMU's orientation in the world, {quaternion}"),
-    "pva_orientation": (4, "the sensor's orientation in the world, {quaternion}"),
     "remaining_time_s": (1, "the seconds left of the episode"),
+}
+# The widths of what Isaac Lab's own manipulation tasks observe of their objects.
+_OF_THE_SCENE = {
+    **dict.fromkeys(("object_position_in_robot_root_frame", "object_pos_b", "gear_shaft_pos_w"), 3),
+    **dict.fromkeys(("object_quat_b", "goal_quat_diff", "gear_shaft_quat_w"), 4),
 }
 _PER_BODY = {
     "body_pose_w": (7, "each body's position in the world and its orientation, {quaternion}"),
@@ -34,6 +38,8 @@ _PER_BODY = {
 }
 _IMU_TERMS = {
     "imu_ang_vel": "angular_velocity",
+    "imu_orientation": "orientation",
+    "pva_orientation": "orientation",
     "imu_lin_acc": "linear_acceleration",
     "imu_projected_gravity": "projected_gravity",
     "pva_projected_gravity": "projected_gravity",
@@ -41,11 +47,15 @@ _IMU_TERMS = {
 # Commands that are (vx, vy, wz). The last is robot_lab's.
 _VELOCITY_COMMANDS = ("UniformVelocityCommand", "NormalVelocityCommand", "UniformThresholdVelocityCommand")
 _POSE = (7, "the goal's position in the base frame and its orientation, {quaternion}")
+_WORLD_POSE = (7, "the goal's position in the world and its orientation, {quaternion}")
 _POSE_2D = (4, "the goal's position in the base frame and its heading")
 _POSE_COMMANDS = {
     "UniformPoseCommand": _POSE,
     "UniformPose2dCommand": _POSE_2D,
     "TerrainBasedPose2dCommand": _POSE_2D,
+    "ObjectUniformPoseCommand": _POSE,
+    "InHandReOrientationCommand": _WORLD_POSE,
+    "ReorientCommand": _WORLD_POSE,
 }
 _COMMAND_KEYS = {
     "they say how training draws the command": "resampling_time_range asset_name body_name heading_command "
@@ -92,6 +102,11 @@ def _stock_term(task: TrainingTask, key: str, name: str, params: Section) -> Dat
             return task.relative_velocities(params, key)
         case "joint_pos_limit_normalized" | "joint_pos_norm":
             return _normalised_positions(task, key, params)
+        case "root_quat_w" if (
+            params.child("asset_cfg", optional=True).get("name", str, "robot") == task.robot_name
+        ):
+            unique = {"params": {"positive_w": True}} if params.get("make_quat_unique", bool, False) else {}
+            return task.robot_term("orientation", params, key) | _quaternion_order(task) | unique
         case "current_time_s":
             return {"term": "time"}
         case "height_scan" if "sensor_cfg" in params:
@@ -141,6 +156,9 @@ def _task_term(task: TrainingTask, key: str, function: str, params: Section) -> 
             ]
             task.patterns.used_order = True
             return term | {"scale": [float(i not in zeroed) for i in range(len(term.get("joints", ())))]}
+        case _, name if function.startswith(_STOCK_TASKS) and name in _OF_THE_SCENE:
+            params.ignore(*params.data, because="they are for whoever measures it")
+            return task.input_term(key, _OF_THE_SCENE[name], f"what {function} returns")
         case _, "motion_anchor_ori_b" if function.startswith(_TRACKING_MODULES):
             task.motion_command(_command_section(task, params.get("command_name", str)))
             return {"term": "reference_orientation"}
@@ -153,10 +171,17 @@ def _ignore_selections(entity: Section) -> None:
     )
 
 
+def _has_w_last(task: TrainingTask) -> bool:
+    """Isaac Lab 3.0, which brought these two keys, moved w to the end of its quaternions."""
+    return "joint_ordering" in task.robot.data or "physics" in task.root.child("sim").data
+
+
 def _quaternion(task: TrainingTask) -> str:
-    """Isaac Lab 3.0, which brought `joint_ordering`, moved w to the end."""
-    is_new = "joint_ordering" in task.robot.data or "physics" in task.root.child("sim").data
-    return "as (x, y, z, w)" if is_new else "as (w, x, y, z)"
+    return "as (x, y, z, w)" if _has_w_last(task) else "as (w, x, y, z)"
+
+
+def _quaternion_order(task: TrainingTask) -> Data:
+    return {} if _has_w_last(task) else {"select": [3, 0, 1, 2]}
 
 
 def _sensor(task: TrainingTask, entity: Section, default: str) -> Section:
@@ -170,13 +195,15 @@ def _imu_term(task: TrainingTask, key: str, name: str, params: Section) -> Data:
     """The node's IMU stands for a sensor that sits on the base and is not turned."""
     sensor = _sensor(task, params.child("asset_cfg", optional=True), name.partition("_")[0])
     link = sensor.get("prim_path", str).rpartition("/")[2]
-    upright = [0, 0, 0, 1] if _quaternion(task).endswith("w)") else [1, 0, 0, 0]
+    upright = [0, 0, 0, 1] if _has_w_last(task) else [1, 0, 0, 0]
     is_plain = sensor.child("offset", optional=True).numbers("rot", 4, upright) == upright
     if name == "imu_lin_acc":  # an accelerometer at rest reads +g
         is_plain &= math.dist(sensor.numbers("gravity_bias", 3, [0, 0, 9.81]), [0, 0, 9.81]) < 0.02
+    is_quaternion = _IMU_TERMS[name] == "orientation"
     if link in _BASE_LINKS and is_plain:
-        return {"term": _IMU_TERMS[name]}
-    return task.input_term(key, 3, f"{name} of the sensor on {link}, in the sensor's own frame")
+        return {"term": _IMU_TERMS[name], **(_quaternion_order(task) if is_quaternion else {})}
+    form = _quaternion(task) if is_quaternion else "in the sensor's own frame"
+    return task.input_term(key, 4 if is_quaternion else 3, f"{name} of the sensor on {link}, {form}")
 
 
 def _height_scan(task: TrainingTask, key: str, params: Section) -> Data:
@@ -236,10 +263,11 @@ def _command(task: TrainingTask, name: str) -> Data:
     """The first command that the actor sees is the operator's. Any other comes from a topic of its own."""
     command, data = _command_section(task, name), task.draft.data
     path = command.get("class_type", str, "")
-    if short_name(path) == "MotionCommand" and path.startswith(_TRACKING_MODULES):
+    if short_name(path) == "MotionCommand" and "anchor_body_name" in command:
         return task.motion_command(command)
     is_velocity = short_name(path) in _VELOCITY_COMMANDS
-    if not is_velocity and stock_name(path) not in _POSE_COMMANDS:
+    is_pose = short_name(path) in _POSE_COMMANDS and path.startswith(_STOCK_MODULES + _STOCK_TASKS)
+    if not is_velocity and not is_pose:
         command.ignore_rest(LEFT_OPEN)
         need = (
             f"the command '{short_name(path)}' is not known. Use the term `command`, and give `command.size`."

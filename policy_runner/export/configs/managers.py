@@ -12,6 +12,7 @@ from policy_runner.export.configs.config import Context, Section
 from policy_runner.export.configs.draft import SOURCE_KEY, Data, Draft, Unknown
 from policy_runner.export.configs.isaac_patterns import JointPatterns
 from policy_runner.export.configs.terms import ENTITY_SELECTIONS, allow_latency, history
+from policy_runner.export.configs.tidy import records
 
 LEFT_OPEN = "what they belong to is left to supply"
 _TRAINING_ONLY = (
@@ -32,6 +33,7 @@ class TrainingTask:
     context: Context
     patterns: JointPatterns
     draft: Draft
+    robot_name: str = "robot"  # what the scene calls it
     operator_command: str | None = None  # the name of the one that becomes the contract's `command`
 
     def __post_init__(self) -> None:
@@ -59,7 +61,7 @@ class TrainingTask:
         asset = params.child("asset_cfg", optional=True)
         asset.ignore_listed(ENTITY_SELECTIONS)
         asset.ignore("joint_names", "joint_ids", "preserve_order", because="only joint terms read them")
-        if asset.get("name", str, "robot") != "robot":
+        if asset.get("name", str, "robot") != self.robot_name:
             need = f"'{label}' observes another asset than the robot. Feed it with the `input` term."
             return {"term": Unknown(need, firm=True)}
         return {"term": term, **(self.observed_joints(params) if term.startswith("joint_") else {})}
@@ -148,11 +150,25 @@ class TrainingTask:
                 entry.ignore("params", because=LEFT_OPEN)
             term_settings(term, entry, shared)
             terms.append(term)
+        if len(terms) > 1 and all(map(_is_sorted, (self.root, holder, entry))):
+            need = f"{group.origin} was saved with sorted keys, which loses the order of its terms."
+            return Unknown(f"{need} Use the file as training wrote it, or list the terms.")
         if group.get("concatenate_dim", int, -1) != -1 and any(map(_keeps_time_axis, terms)):
             return Unknown(
                 f"{group.where('concatenate_dim')} joins the terms on another axis. List the terms."
             )
         return tracking.expand_commands(terms, self.patterns.joints)
+
+
+def _is_sorted(section: Section) -> bool:
+    return list(section.data) == sorted(section.data, key=str)
+
+
+def driven_asset(root: Section) -> str:
+    """What the scene calls the robot: the asset of the first action."""
+    actions = records(root.data.get("actions"))
+    names = (action.get(key) for action in actions for key in ("asset_name", "entity_name"))
+    return next((name for name in names if isinstance(name, str)), "robot")
 
 
 def input_term(draft: Draft, name: str, size: int, meaning: str) -> Data:

@@ -10,6 +10,7 @@ from policy_runner.export.configs.isaac_patterns import JointPatterns
 from policy_runner.export.configs.managers import (
     LEFT_OPEN,
     TrainingTask,
+    driven_asset,
     open_action,
     own_function,
     short_name,
@@ -35,6 +36,7 @@ _SENSORS = {
     ("builtin_sensor", "robot/imu_lin_acc"): "linear_acceleration",
     ("projected_gravity_from_sensor", "robot/imu_upvector"): "projected_gravity",
 }
+_OF_THE_SCENE = ("ee_to_object_distance", "object_to_goal_distance")  # its lifting task's two vectors
 _ROBOT_KEYS = {
     "they build the simulated robot": "spec_fn lights cameras textures materials meshes geoms collisions sensors "
     "debug_vis",
@@ -69,11 +71,11 @@ def name_patterns(config: Config) -> list[str]:
 
 def read(config: Config, context: Context) -> Draft:
     root = config.root
-    robot = root.section("scene.entities.robot")
+    robot = root.section("scene.entities").child(driven_asset(root))
     step = root.section("sim.mujoco").get("timestep", Positive)
     data: Data = {"rate": rate_of(step * root.get("decimation", Positive))}
     draft = Draft(root.origin, data)
-    task = TrainingTask(root, robot, context, JointPatterns(context, []), draft)
+    task = TrainingTask(root, robot, context, JointPatterns(context, []), draft, driven_asset(root))
     root.ignore("metrics", "auto_reset", "scale_rewards_by_dt", because="only training reads them")
     root.ignore("sim", because="its other keys tune the physics")
     robot.ignore_listed(_ROBOT_KEYS)
@@ -145,7 +147,7 @@ def _gains(actuator: Section) -> Data:
 def _action(task: TrainingTask, name: str, entry: Section, actuated: list[str]) -> Data:
     entry.ignore("debug_vis", because="it draws markers")
     entity = entry.get("entity_name" if "entity_name" in entry else "asset_name", str, "robot")
-    if entity != "robot" or "actuator_names" not in entry or not _is_joint_drive(entry):
+    if entity != task.robot_name or "actuator_names" not in entry or not _is_joint_drive(entry):
         return open_action(
             entry, Unknown(f"{entry.where('')[:-1]} drives no joints of the robot. Describe it.")
         )
@@ -184,6 +186,9 @@ def _term(task: TrainingTask, key: str, entry: Section) -> Data:
         term = {"term": "gait_clock", "params": {"period": params.get("period", Positive)}}
         stop_clock_when_standing(term, task.draft.data, f"unitree_rl_mjlab's {name} in {entry.origin}")
         return term
+    if function.startswith("mjlab.tasks.") and name in _OF_THE_SCENE:
+        entry.ignore("params", because="they are for whoever measures it")
+        return task.input_term(key, 3, f"what mjlab's {name} returns")
     if not function.startswith(_STOCK_MODULE):
         return {
             "term": own_function(key, function, ISAAC_TERMS[name])

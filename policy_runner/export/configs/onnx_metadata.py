@@ -88,10 +88,8 @@ def read(config: Config, context: Context) -> Draft:
     for key in root.data:
         if key.startswith(("observation_", "action_")):
             root.strict_key(key)
-    if context.task:  # a name is only a convention, and that file has the functions
-        for term in terms:
-            for key in ("term", "joints", "params"):
-                term.pop(key, None)
+    if context.task:
+        _yield_to_task(data, terms, context)
     elif _SCALES not in root:
         draft.notes.append(
             "The metadata names its terms but records no scales or clips. They are taken to be the stock tasks'."
@@ -102,6 +100,20 @@ def read(config: Config, context: Context) -> Draft:
             "They are taken to be the stock tasks'. The run's params/env.yaml and params/agent.yaml would settle it."
         )
     return draft
+
+
+def _yield_to_task(data: Data, terms: list[Data], context: Context) -> None:
+    """A term's name is only a convention, and an `env.yaml` has its function. The numbers must still agree."""
+    data.pop("command", None)
+    for term in terms:
+        for key in ("term", "joints", "params", "standing"):
+            term.pop(key, None)
+        (term.get("history") or {}).pop("layout", None)
+    if context.groups not in (None, ["actor"], ["policy"]):  # the metadata describes only that group
+        del data["models"]
+    for joint in data["joints"].values():
+        for key in [key for key, value in joint.items() if isinstance(value, Unknown)]:
+            del joint[key]
 
 
 def _add_drives(root: Section, joints: list[str], context: Context, draft: Draft) -> None:

@@ -1,6 +1,6 @@
 """rl_sar: a robot's `base.yaml`, and a policy's `config.yaml`, whose keys replace the robot's.
 
-Its files have had three forms. Each is read as the runtime of its own time reads it.
+Its files have had several forms. Each is read as the runtime of its own time reads it.
 """
 
 from itertools import groupby
@@ -25,6 +25,7 @@ TERMS = {
     "actions": "last_action",
     **{f"whole_body_tracking/{name}": term for name, term in tracking.TERMS.items()},
     "RoboMimic_Deploy/phase": "reference_phase",
+    "g1_mimic_phase": "reference_phase",
 }
 _SCALED = ("lin_vel", "ang_vel", "commands", "dof_pos", "dof_vel")  # each by `<name>_scale`
 _RENAMED = {"ang_vel_body": "ang_vel", "ang_vel_world": "ang_vel"}  # both end up in the body frame
@@ -125,7 +126,17 @@ def joint_order(config: Config, robot: RobotDescription) -> list[str] | None:
         return None
     if keys.is_early:
         return keys.in_policy_order(names)
-    return [names[i] for i in keys.holder("joint_mapping").indices("joint_mapping", len(names))]
+    mapping = keys.holder("joint_mapping").indices("joint_mapping", len(names))
+    mapped = [names[i] for i in mapping]
+    if not {"joint_names", "joint_controller_names"} <= keys.own.data.keys() or mapped == names:
+        return mapped
+    # In June and July 2025 a policy's file had both lists, already in the policy's order. Later ones are by motor.
+    motors = keys.base and keys.base.distinct("joint_names", str, None)
+    if not motors and robot.preset:
+        motors = list(robot.preset.joints)
+    if motors and max(mapping) < len(motors) and names == [motors[i] for i in mapping]:
+        return names
+    return mapped if names == motors else None
 
 
 def fallback_order(config: Config, robot: RobotDescription) -> list[str] | None:
@@ -172,7 +183,12 @@ def read(config: Config, context: Context) -> Draft:
         draft.notes.append(
             f"rl_kp is not used for {', '.join(stiff)}: a wheel follows a velocity, with kp 0."
         )
-    if context.order is None:
+    if context.order is None and "joint_names" in own:
+        draft.todo.append(
+            f"joint names: {own.where('joint_names')} may be in the policy's order, as in mid-2025, or in the "
+            "motors'. Export again with --joints A,B,... in the policy's order."
+        )
+    elif context.order is None:
         place = (
             f"{base.origin} has none" if base else f"they are in rl_sar's {_BASE_FILE}, which was not found"
         )

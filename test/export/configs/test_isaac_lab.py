@@ -160,6 +160,124 @@ def test_a_height_scan_is_supplied_as_an_input_and_keeps_its_clip(tmp_path):
     assert targets["left_hip"] == pytest.approx(0.5 * np.dot([1, -0.5], run.weights[:, 0]), abs=1e-6)
 
 
+def scene(config, **entities):
+    config["scene"] |= entities
+    return config
+
+
+def on(name, **more):
+    return {"asset_cfg": {"name": name, **more}}
+
+
+def rays(function, **settings):
+    return {"pattern_cfg": {"func": f"isaaclab.sensors.patterns:{function}", **settings}}
+
+
+@pytest.mark.parametrize(
+    ("entry", "sensor", "size"),
+    [
+        (term("base_pos_z"), None, 1),
+        (term("root_quat_w", on("cube")), None, 4),
+        (term("joint_effort", on("robot", joint_names=".*_knee")), None, 2),
+        (term("body_pose_w", on("robot", body_names=["hand", "foot"])), None, 14),
+        (term("imu_ang_vel", on("sensor")), {"prim_path": "/Robot/torso_link"}, 3),
+        (
+            term("imu_orientation", on("sensor")),
+            {"prim_path": "/Robot/base", "offset": {"rot": [0, 0, 0, 1]}},
+            4,
+        ),
+        *(
+            (term("height_scan", {"sensor_cfg": {"name": "sensor"}}), pattern, size)
+            for pattern, size in [
+                (rays("grid_pattern", resolution=0.1, size=[1.6, 1.0]), 187),
+                (rays("lidar_pattern", channels=2, horizontal_fov_range=[-180, 180], horizontal_res=90), 8),
+                (
+                    rays(
+                        "bpearl_pattern", horizontal_fov=360, horizontal_res=100, vertical_ray_angles=[1, 2]
+                    ),
+                    8,
+                ),
+            ]
+        ),
+    ],
+)
+def test_a_stock_term_that_the_robot_does_not_measure_is_an_input_of_its_width(tmp_path, entry, sensor, size):
+    run = Run(tmp_path, size, 4, env=scene(env({"x": entry}), sensor=sensor))
+    report = run.export(joints=ORDER)
+    assert (report.todo, report.warnings, run.contract["inputs"]) == ([], [], {"x": {"size": size}})
+
+
+@pytest.mark.parametrize(("sim", "level"), [({}, [1, 0, 0, 0]), ({"physics": None}, [0, 0, 0, 1])])
+def test_the_base_imu_gives_its_terms_with_w_where_that_release_has_it(tmp_path, sim, level):
+    terms = {"q": term("root_quat_w"), "r": term("imu_orientation"), "gyro": term("imu_ang_vel")}
+    config = scene(
+        env(terms, sim={"dt": 0.005} | sim), imu={"prim_path": "/Robot/base", "offset": {"rot": level}}
+    )
+    run = Run(tmp_path, 11, 4, env=config)
+    run.export(joints=ORDER)
+    assert list(run.seen()) == [*level, *level, 1, 2, 3]
+
+
+def test_a_pose_is_the_command_and_a_second_command_an_input(tmp_path):
+    terms = {name: term("generated_commands", {"command_name": name}) for name in ("goal", "base_velocity")}
+    config = env(terms)
+    config["commands"]["goal"] = {
+        "class_type": f"{MDP}.commands:UniformPoseCommand",
+        "ranges": {"pos_x": [0, 1]},
+    }
+    run = Run(tmp_path, 10, 4, env=config)
+    assert run.export(joints=ORDER).warnings == []
+    assert list(run.seen(range(7), inputs={"base_velocity": [7, 8, 9]})) == list(range(10))
+
+
+def test_the_last_action_of_one_action_term_is_its_part(tmp_path):
+    actions = {"hips": action(joint_names=[".*_hip"]), "knees": action(joint_names=[".*_knee"])}
+    run = Run(tmp_path, 2, 4, env=env({"a": term("last_action", {"action_name": "knees"})}, actions))
+    run.export(joints=ORDER)
+    assert run.observation["terms"] == [{"term": "last_action", "select": [2, 3]}]
+
+
+def test_what_is_scaled_to_the_soft_ranges_takes_the_robots(tmp_path):
+    kind = f"{MDP}.actions.joint_actions_to_limits:EMAJointPositionToLimitsAction"
+    drive = {"class_type": kind, "joint_names": [".*"], "scale": 10.0, "alpha": 0.25}
+    config = env({"q": term("joint_pos_limit_normalized", clip=(-9, 0.75), scale=2.0)}, {"a": drive})
+    config["scene"]["robot"]["soft_joint_pos_limit_factor"] = 0.5
+    run = Run(tmp_path, 5, 5, env=config)
+    assert all("--robot" in need for need in run.export(joints=ORDER).todo)
+    assert run.export(write_urdf(tmp_path / "robot.urdf", dict.fromkeys(ORDER, (-1, 3))), ORDER).complete
+    positions = [0.0, 0.5, 1.0, 1.5, 2.0]  # the soft range is 0 to 2
+    frame = [-2, -1, 0, 1, 1.5]
+    assert list(run.seen(joint_pos=positions)) == frame
+    goal = 1 + np.clip(10 * (frame @ run.weights), -1, 1)
+    targets = run.first_step(dict(zip(ORDER, positions, strict=True)), dict.fromkeys(ORDER, 0.0), None)[
+        "position"
+    ]
+    assert list(targets.values()) == pytest.approx(0.25 * goal + 0.75 * np.array(positions), abs=1e-5)
+
+
+def test_a_delay_is_asked_about_only_if_training_never_showed_a_fresh_value(tmp_path):
+    run = Run(tmp_path, 3, 4, env=env({"x": term("base_ang_vel", delay_min_lag=0, delay_max_lag=2)}))
+    assert run.export(joints=ORDER).complete
+    run.write("env.yaml", env({"x": term("base_ang_vel", delay_min_lag=2, delay_max_lag=2)}))
+    (need,) = run.export(joints=ORDER).todo
+    assert "{ages: [2]}" in need
+    assert run.export(joints=ORDER, settings=["models.0.inputs.obs.terms.0.history={ages: [2]}"]).complete
+
+
+def test_a_file_saved_with_sorted_keys_has_lost_its_terms_order(tmp_path):
+    run = Run(tmp_path, 6, 4, env=yaml.dump(env({"z": term("base_ang_vel"), "a": term("projected_gravity")})))
+    (need,) = run.export(joints=ORDER).todo
+    assert "sorted keys" in need
+
+
+def test_the_lower_torque_limit_of_an_actuator_is_the_joints(tmp_path):
+    config = env()
+    config["scene"]["robot"]["actuators"]["legs"] |= {"effort_limit": {".*knee": 40}, "effort_limit_sim": 60}
+    run = Run(tmp_path, 5, 4, env=config)
+    run.export(joints=ORDER)
+    assert [joint.get("effort_limit") for joint in run.contract["joints"].values()] == [60, 60, 40, 40, None]
+
+
 def test_a_learned_actuator_leaves_the_gains_to_supply(tmp_path):
     config = env()
     config["scene"]["robot"]["actuators"]["head"]["class_type"] = "isaaclab.actuators:ActuatorNetLSTM"

@@ -82,6 +82,15 @@ def test_rl_sar_finds_its_base_as_far_up_as_its_key_is_deep(tmp_path):
         run.export(configs=[config])
 
 
+@pytest.mark.parametrize("names", [["hip", "wheel", "knee"], ["wheel", "knee", "hip"]])
+def test_rl_sar_names_in_the_policys_own_file_are_mapped_only_if_they_are_in_motor_order(tmp_path, names):
+    config = sar(joint_names=names, joint_controller_names=[f"{name}_controller" for name in names])
+    run = Run(tmp_path, 3, 3, config=config)
+    assert "may be in the policy's order" in run.export(rate=100.0).todo[0]
+    run.write("base.yaml", SAR_BASE)
+    assert run.export().complete and list(run.contract["joints"]) == ["hip", "wheel", "knee"]
+
+
 def test_rl_sar_terms_that_upstream_would_skip_are_left_to_supply(tmp_path):
     run = Run(tmp_path, 4, 3, base=SAR_BASE, config=sar(observations=["height_scan", "dof_pos"]))
     assert "'height_scan'" in run.export().todo[0]

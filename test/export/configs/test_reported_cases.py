@@ -52,6 +52,23 @@ def test_where_no_file_tells_the_clocks_apart_it_runs_on_and_the_warning_has_the
     assert list(run.seen(command=(0, 0, 0))[3:]) == [0, 0]
 
 
+def test_a_run_with_a_stop_tells_the_clocks_apart(tmp_path):
+    run = case(tmp_path, "gait_clock_standing", 5, 2)
+    run.set_metadata({})
+    random, t = np.random.default_rng(0), np.arange(200) * 0.02
+    command = np.repeat(
+        [[0.5, 0.1, 0.2], [0, 0, 0], [0.09, 0, 0], [0.11, 0, 0], [0.3, -0.2, 0.35]], 40, axis=0
+    )
+    clock = np.c_[np.sin(2 * np.pi * t / 0.7), np.cos(2 * np.pi * t / 0.7)]
+    obs = np.c_[command, clock * (np.linalg.norm(command, axis=1, keepdims=True) >= 0.1)]
+    action = obs @ run.weights
+    rows = {"t": t, "command": command, "obs": obs, "action": action, "joint_target": action}
+    np.savez(tmp_path / "run.npz", joint_names=LEG, joint_pos=random.normal(0, 0.01, (200, 2)), **rows)
+    report = run.export(joints=LEG, runs=[tmp_path / "run.npz"])
+    assert report.todo == [] and not any("gait clocks" in warning for warning in report.warnings)
+    assert list(run.seen(command=(0, 0, 0))[3:]) == [0, 0]
+
+
 def test_a_hand_kept_file_may_have_fewer_digits_but_no_other_number(tmp_path):
     run = case(tmp_path, "deploy_short_rounding", 5, 2)
     assert run.export(joints=LEG).complete

@@ -39,8 +39,8 @@ CORPUS = {
 }
 # The parts of a training dump that shape neither observations, actions, gains nor timing.
 TRAINING_ONLY = re.compile(
-    r"(events|rewards|terminations|curriculum|metrics|recorders|viewer|sim|train_cfg|observations\.critic)\b"
-    r"|env_cfg\.(asset|commands|domain_rand|noise|rewards|sim|terrain|viewer|init_state\.turn_over_init_heights)\b"
+    r"(events|rewards|terminations|curriculum|metrics|teleop_devices|recorders|viewer|sim|train_cfg|observations\.critic)\b"
+    r"|env_cfg\.(asset|init_member_classes|commands|domain_rand|noise|rewards|sim|terrain|viewer|init_state\.turn_over_init_heights)\b"
     r"|scene(\.entities)?$|scene\.(?!robot|entities)|articulations$|commands$"
     r"|.*\.(noise|spawn|collisions|viz|\w+_visualizer_cfg)\b"
 )
