@@ -29,6 +29,8 @@ class Mjcf:
             raise self.error(f"MuJoCo cannot load it ({one_line(error)}). Give an MJCF file.") from None
         for key in self.spec.keys:  # they would not fit once actuators are added
             key.ctrl = []
+        for index, joint in enumerate(self.spec.joints):  # an actuator finds its joint by name
+            joint.name = joint.name or f"unnamed joint {index}"
 
     def compile(self) -> Any:
         try:

@@ -45,7 +45,7 @@ class SimRobot:
         self._adopt(as_written, spec, scenario)
         self._check_base(spec)
         held = self._joints_to_hold()
-        add_servos(self._file, [*self._joints, *held])
+        add_servos(self._file, [as_written.joint(joint).name for joint in (*self._joints, *held)])
         if self.floating and self._stand(self._rest, 0.0) is None:
             self._file.add_floor()
             self.assumptions.append("The file has no floor under the robot, so a flat one was added.")

@@ -16,14 +16,12 @@ _NEARLY_UNSTABLE = 1.6
 _IMPLICIT = (int(mujoco.mjtIntegrator.mjINT_IMPLICIT), int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST))
 
 
-def add_servos(file: Mjcf, joints: Sequence[int]) -> None:
-    """Append one actuator for each joint, by its id in the compiled file."""
-    by_id = {joint.id: joint for joint in file.spec.joints}
-    for joint in joints:
-        by_id[joint].name = by_id[joint].name or f"unnamed joint {joint}"
+def add_servos(file: Mjcf, joint_names: Sequence[str]) -> None:
+    """Append one actuator for each joint."""
+    for joint in joint_names:
         # Every field is given, or the file's defaults would fill it in.
         servo = file.spec.add_actuator(
-            target=by_id[joint].name,
+            target=joint,
             trntype=mujoco.mjtTrn.mjTRN_JOINT,
             dyntype=mujoco.mjtDyn.mjDYN_NONE,
             gaintype=mujoco.mjtGain.mjGAIN_FIXED,
