@@ -51,7 +51,7 @@ setup(
         "gpu": ["onnxruntime-gpu>=1.18"],
         "ros": [f"ros-{name}; {HAS_ROS_WHEELS}" for name in ROS_WHEELS],
         "ros-jazzy": [f"ros-jazzy-{name}; {HAS_ROS_WHEELS}" for name in ROS_WHEELS],
-        "sim": ["mujoco>=3.2", "imageio[ffmpeg]>=2.28"],
+        "sim": ["mujoco>=3.3", "imageio[ffmpeg]>=2.28"],
         "bags": ["rosbags>=0.10"],
         "export": ["torch>=2.6"],
         "dataset": ["h5py>=3.6", "rosbags>=0.10"],
