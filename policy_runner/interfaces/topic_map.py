@@ -9,20 +9,19 @@ from dataclasses import dataclass
 
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.interfaces import messages
-from policy_runner.interfaces.unitree.layout import FAMILIES
 
 TOPIC_TYPES: dict[str, Sequence[str]] = {
     "joint_states": [messages.JOINT_STATE],
     "imu": [messages.IMU],
     "odom": [messages.ODOMETRY],
-    "lowstate": [family.state_type for family in FAMILIES.values()],
+    "lowstate": ["unitree_go/msg/LowState", "unitree_hg/msg/LowState"],
     "cmd_vel": [messages.TWIST, messages.TWIST_STAMPED],
     "command": [messages.FLOAT64_ARRAY, messages.FLOAT32_ARRAY],
     "joint_targets": [messages.JOINT_STATE],
     "joint_gains": [messages.FLOAT64_ARRAY],
     "commands": [messages.FLOAT64_ARRAY],
     "joint_trajectory": [messages.JOINT_TRAJECTORY],
-    "lowcmd": [family.command_type for family in FAMILIES.values()],
+    "lowcmd": ["unitree_go/msg/LowCmd", "unitree_hg/msg/LowCmd"],
     "mode": [messages.STRING],
     "fault": [messages.STRING],
 }

@@ -5,7 +5,7 @@ import numpy as np
 from policy_runner.bundle.folder import Bundle
 from policy_runner.bundle.numbers import UNBOUNDED, expand_bounds, expand_numbers
 from policy_runner.core.state import Array, JointCommand
-from policy_runner.policy.target_stages import TargetStages
+from policy_runner.policy.target_filter import TargetFilter
 
 _ROWS = {
     "position": JointCommand.POSITION,
@@ -51,7 +51,7 @@ class ActionMap:
             )
         self.scale, self.offset, *bounds = np.vstack(columns).T.copy()
         self._raw_clip = bounds[:2] if np.isfinite(bounds[:2]).any() else None
-        self.stages = TargetStages(bundle, self.targets, np.array(bounds[2:]))
+        self.stages = TargetFilter(bundle, self.targets, np.array(bounds[2:]))
         clip = np.where(self.stages.accumulates, np.array(UNBOUNDED)[:, None], bounds[2:])
         self._clip = list(clip) if np.isfinite(clip).any() else None
         self._slots = np.array(slots, np.intp)

@@ -125,16 +125,16 @@ def test_a_pushed_stick_wins_over_cmd_vel_until_it_is_let_go(inputs):
 def test_only_a_source_that_sends_once_a_round_is_waited_for(inputs):
     joints, imu = inputs.sources[:2]
     legs, foot = joint_state(JOINTS[:2], [0, 0], [0, 0]), joint_state(JOINTS[2:], [0], [0])
-    stragglers = SampleSynchronizer(inputs.arrivals)
+    synchronizer = SampleSynchronizer(inputs.arrivals)
 
     def round_of(*pushes):
-        stragglers.begin_round()
+        synchronizer.begin_round()
         for source, data in pushes:
             source.push(data, 0.0)
-        return stragglers.awaited()
+        return synchronizer.awaited()
 
     for number in range(6):
         assert round_of((joints, legs), (joints, foot), *[(imu, b"")] * (number % 2)) is None
     assert round_of((joints, legs)) is joints
-    stragglers.give_up()
-    assert stragglers.awaited() is None
+    synchronizer.give_up()
+    assert synchronizer.awaited() is None

@@ -9,7 +9,7 @@ from policy_runner.core.state import Array, Snapshot
 from policy_runner.core.values import SQUARED_LIMIT, worst_index
 
 
-class TargetStages:
+class TargetFilter:
     """Adds the measured position or the previous target, then applies the low-pass filter and the rate limit.
 
     Arrays are [A], in the order of the action, but `position` [J] is each joint's previous position target.
