@@ -24,7 +24,12 @@ from policy_runner.ros.pair import start_node
 pytestmark = [pytest.mark.timeout(900), pytest.mark.usefixtures("packages")]  # the first test may compile
 
 # A busy test machine is no fault of the robot's.
-PATIENT = {"guards.stale.joints": 5.0, "guards.stale.imu": 5.0, "guards.overrun.enabled": False}
+PATIENT = {
+    "guards.stale.joints": 5.0,
+    "guards.stale.imu": 5.0,
+    "guards.overrun.enabled": False,
+    "watchdog.timeout": 5.0,
+}
 OLD, NEW = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 DEFAULT = "DEFAULT_FASTDDS_PROFILES.xml"
 # Cyclone 0.10 on `lo` needs the addresses in this profile. Adding the property is left to the code under test.
