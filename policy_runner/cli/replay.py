@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +11,8 @@ import typer
 from rich.progress import Progress
 
 from policy_runner.cli.reporting import ForceFlag, JsonFlag, console, error_console, print_json
-from policy_runner.core.errors import InputError, PolicyRunnerError
-from policy_runner.core.files import atomic_file, check_writable
+from policy_runner.core.errors import InputError, PolicyRunnerError, printable
+from policy_runner.core.files import atomic_file, check_writable, claim
 from policy_runner.replay.request import DEFAULT_TOLERANCE, ReplayRequest, ReplayResult
 
 log = logging.getLogger(__name__)
@@ -87,8 +88,11 @@ def replay(
         end=end,
         base_velocity=base_velocity,
     )
-    results = _replay_all(request, paths, jobs)
-    _write_documents(results, str(bundle), report, junit, force)
+    with ExitStack() as stack:
+        for path in filter(None, (report, junit)):  # written last, but ours from the start
+            stack.enter_context(claim(path))
+        results = _replay_all(request, paths, jobs)
+        _write_documents(results, str(bundle), report, junit, force)
     if len({result.error for result in results}) == 1 and results[0].error:
         error = PolicyRunnerError(results[0].error)
         error.exit_code = results[0].exit_code
@@ -134,7 +138,7 @@ def _print(results: Sequence[ReplayResult], as_json: bool) -> None:
         word = "ERROR" if result.error else {True: "PASS", False: "FAIL", None: "DONE"}[result.passed]
         if word == "FAIL" and not result.exit_code:
             word = "DONE"
-        console.print(f"{word} {result.error or f'{result.bag}: {result.verdict}'}")
+        console.print(printable(f"{word} {result.error or f'{result.bag}: {result.verdict}'}"))
         lines = result.findings()
         if result.topics:
             lines.append(f"read {', '.join(f'{name} as {role}' for role, name in result.topics.items())}")
@@ -144,7 +148,7 @@ def _print(results: Sequence[ReplayResult], as_json: bool) -> None:
         if len(faults) > _FAULTS_SHOWN:
             lines.append(f"and {len(faults) - _FAULTS_SHOWN} more: see --report or --json")
         for line in lines:
-            console.print(f"  {line}")
+            console.print(printable(f"  {line}"))
     if len(results) > 1 and any(result.passed is not None for result in results):
         console.print(f"{sum(result.passed is True for result in results)} of {len(results)} bags pass")
 

@@ -1,25 +1,53 @@
 """What every command shares: exit codes, errors without tracebacks, and `--json`."""
 
+import errno
 import json
 import logging
 import math
 import os
+import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
 from rich.console import Console
+from rich.segment import Segment
 from rich.table import Table
+from rich.text import Text
 
-from policy_runner.core.errors import InputError, PolicyRunnerError, one_line
+from policy_runner.core.errors import InputError, PolicyRunnerError, one_line, printable
+from policy_runner.core.signals import Interruption, let_signals_in
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 ForceFlag = Annotated[bool, typer.Option("--force", help="Replace existing output.")]
 
-# No markup: names from users' files stay text.
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-error_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _PlainConsole(Console):
+    """Names from users' files stay text: it reads no markup, and spells out control characters."""
+
+    def __init__(self, stderr: bool) -> None:
+        super().__init__(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        # Before the text is measured, so that tables stay aligned. An error or a warning is one line.
+        return super().render_str(printable(text, keep="" if self.stderr else "\n"), **options)
+
+    def render(self, *arguments: Any, **options: Any) -> Iterable[Segment]:
+        # For what came as styled text.
+        for segment in super().render(*arguments, **options):
+            yield segment if segment.control else segment._replace(text=printable(segment.text, keep="\n"))
+
+
+class _PlainFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+console, error_console = _PlainConsole(stderr=False), _PlainConsole(stderr=True)
 
 
 def new_app(**settings: Any) -> typer.Typer:
@@ -53,29 +81,58 @@ def _plain(value: Any) -> Any:
 
 
 def run(app: typer.Typer) -> NoReturn:
-    """Run a command and exit: 0, 1 for a failed check, 2 for bad input, 3 for a fault of ours."""
+    """Run a command and exit: 0, 1 for a failed check, 2 for bad input, 3 for a fault of ours, or 128 + a signal."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter("%(levelname)s: %(message)s"))
     logging.addLevelName(logging.WARNING, "warning")
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    logging.basicConfig(handlers=[handler])
+    interruption, message, exit_code = Interruption(), "", 0
     try:
-        sys.exit(app(standalone_mode=False) or 0)
-    except PolicyRunnerError as error:
-        _fail(str(error), error.exit_code)
+        try:
+            let_signals_in()
+            exit_code = app(standalone_mode=False) or 0
+            sys.stdout.flush()
+        finally:
+            interruption.close()
     except (KeyboardInterrupt, typer.Abort):
-        _fail("interrupted", 130)
+        interruption.number = interruption.number or signal.SIGINT
     except Exception as error:
-        if hasattr(error, "format_message"):  # a usage error; typer has moved their classes between releases
-            _fail(f"{error.format_message()} (see --help)", InputError.exit_code)
-        if os.environ.get("POLICY_RUNNER_DEBUG"):
-            raise
-        _fail(
-            f"internal fault ({type(error).__name__}: {one_line(error)}). "
-            "Please report it; POLICY_RUNNER_DEBUG=1 prints the traceback.",
-            PolicyRunnerError.exit_code,
-        )
-
-
-def _fail(message: str, exit_code: int) -> NoReturn:
-    if "--json" in sys.argv[1:]:
-        print_json({"error": message, "exit_code": exit_code})
-    error_console.print(f"error: {message}")
+        if not interruption.number:  # else it is what the signal did to a library or a child process
+            message, exit_code = _explain(error)
+    if number := interruption.number:
+        message, exit_code = f"stopped by {signal.Signals(number).name}", 128 + number
+    if message:
+        _report(message, exit_code, quiet=number == signal.SIGINT)
     sys.exit(exit_code)
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    if isinstance(error, PolicyRunnerError):
+        return str(error), error.exit_code
+    if hasattr(error, "format_message"):  # a usage error; typer has moved their classes between releases
+        return f"{error.format_message()} (see --help)", InputError.exit_code
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        what = error.filename or "standard output or a file in TMPDIR"
+        return f"{what}: cannot be written ({error.strerror}). Free some space.", InputError.exit_code
+    if os.environ.get("POLICY_RUNNER_DEBUG"):
+        raise error
+    return (
+        f"internal fault ({type(error).__name__}: {one_line(error)}). "
+        "Please report it; POLICY_RUNNER_DEBUG=1 prints the traceback.",
+        PolicyRunnerError.exit_code,
+    )
+
+
+def _report(message: str, exit_code: int, quiet: bool) -> None:
+    """Either stream may be on the full disk, or on a terminal that has hung up."""
+    with suppress(OSError):
+        if "--json" in sys.argv[1:]:
+            print_json({"error": message, "exit_code": exit_code})
+    with suppress(OSError):
+        if not quiet:
+            error_console.print(f"error: {message}")
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again on its way out, complain, and change the exit code
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,20 +1,13 @@
-"""`policy-runner`. Each command imports its heavy dependencies only when it runs."""
+"""The entry point of `policy-runner`. It loads the rest only once Ctrl-C can no longer break an import."""
 
 from typing import NoReturn
 
-from policy_runner.cli.bench import bench
-from policy_runner.cli.dataset import dataset
-from policy_runner.cli.demo import demo
-from policy_runner.cli.doctor import doctor
-from policy_runner.cli.inspect import inspect
-from policy_runner.cli.replay import replay
-from policy_runner.cli.reporting import new_app, run
-from policy_runner.cli.sim import SimCommand, sim
-
-app = new_app(help="Run, check and time trained policies.")
-for _command in (demo, inspect, sim, bench, doctor, replay, dataset):
-    app.command(cls=SimCommand if _command is sim else None)(_command)
+from policy_runner.core.signals import hold_signals
 
 
 def main() -> NoReturn:
+    hold_signals()
+    from policy_runner.cli.commands import app
+    from policy_runner.cli.reporting import run
+
     run(app)

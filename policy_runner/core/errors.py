@@ -1,9 +1,12 @@
 """The errors that users see. Each message names the file, the key, the cause and the fix."""
 
-import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
+
+# Control characters, those that reorder or break a line, and the bytes of a file name that are not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class PolicyRunnerError(Exception):
@@ -30,6 +33,8 @@ class InstallError(PolicyRunnerError):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to a wrong one, or else lists them."""
+    import difflib  # not at the top: a node imports this module before it has its signal handlers
+
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
     if close:
@@ -40,6 +45,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def one_line(error: object) -> str:
     """Another library's message, flattened to fit into one of ours."""
     return " ".join(str(error).split())
+
+
+def printable(text: str, keep: str = "") -> str:
+    """For a terminal: what it would obey is spelt out, as in `\\x1b`, but for the characters in `keep`."""
+    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -5,16 +5,16 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
 from policy_runner.bags.locate import find_bags
 from policy_runner.bags.reader import Bag
 from policy_runner.core.errors import InputError, require, suggest
-from policy_runner.core.files import atomic_folder
+from policy_runner.core.files import atomic_folder, claim
 from policy_runner.core.statistics_file import MANIFEST_FILE, read_json
 from policy_runner.core.typed import Positive, Record, convert
 from policy_runner.dataset.arguments import share
@@ -29,7 +29,7 @@ from policy_runner.dataset.episode_file import (
 )
 from policy_runner.dataset.from_recording import recorded_episodes
 from policy_runner.dataset.from_topics import BagOptions, topic_episodes
-from policy_runner.dataset.statistics_cache import refresh_statistics
+from policy_runner.dataset.statistics_cache import dataset_update, updated_statistics
 from policy_runner.dataset.targets import DISCOUNT
 from policy_runner.recorder.recording import Recording, is_recording
 
@@ -91,32 +91,40 @@ def build_dataset(request: DatasetRequest) -> DatasetReport:
     require("h5py", "dataset")
     _check_options(request)
     output, report = request.output, DatasetReport(request.output)
-    manifest = _read_manifest(output)
-    if manifest is None or request.force:
-        for bag in request.bags:
-            if manifest and bag.resolve().is_relative_to(output.resolve()):
-                raise InputError(
-                    f"{output}: holds the bag {bag}, so it is never replaced. Choose another folder."
-                )
-        with atomic_folder(output, overwrite=request.force) as folder:
-            manifest = _write_episodes(request, None, [], folder, report)
-            (folder / MANIFEST_FILE).write_text(json.dumps(msgspec.to_builtins(manifest), indent=4) + "\n")
-            _finish(folder, report)
-        return report
-    known = list_episodes(output) if episode_paths(output) else []
-    try:
-        with TemporaryDirectory(prefix=".partial-", dir=output) as scratch:
-            _write_episodes(request, manifest, known, Path(scratch), report)
-            for path in episode_paths(Path(scratch)):
-                os.replace(path, output / path.name)
-    except OSError as error:
-        raise InputError(
-            f"{output}: cannot be written ({error.strerror}). Check permissions and free space."
-        ) from None
-    _finish(output, report)
+    with ExitStack() as stack:
+        # Commands that add take turns. One that replaces is refused, or it would wipe out the other's episodes.
+        # A dataset in a read-only folder cannot be replaced, and the claim inside it is enough.
+        if not output.is_dir() or os.access(output.resolve().parent, os.W_OK):
+            stack.enter_context(claim(output, wait=not request.force))
+        manifest = _read_manifest(output)
+        if manifest is None or request.force:
+            _make_new(request, manifest is not None, report)
+        else:
+            _add(request, manifest, report)
+    return report
+
+
+def _make_new(request: DatasetRequest, replacing: bool, report: DatasetReport) -> None:
+    output = request.output
+    for bag in request.bags:
+        if replacing and bag.resolve().is_relative_to(output.resolve()):
+            raise InputError(
+                f"{output}: holds the bag {bag}, so it is never replaced. Choose another folder."
+            )
+    with atomic_folder(output, overwrite=request.force) as folder:
+        manifest = _write_episodes(request, None, [], folder, report)
+        (folder / MANIFEST_FILE).write_text(json.dumps(msgspec.to_builtins(manifest), indent=4) + "\n")
+        _write_statistics(folder, [], folder, report)
+
+
+def _add(request: DatasetRequest, manifest: Manifest, report: DatasetReport) -> None:
+    output = request.output
+    with dataset_update(output) as scratch:
+        known = list_episodes(output) if episode_paths(output) else []
+        _write_episodes(request, manifest, known, scratch, report)
+        _write_statistics(output, known, scratch, report)
     if known and report.statistics == "computed":
         report.warnings.append("the statistics are new: export a model with those that it was trained on")
-    return report
 
 
 def _check_options(request: DatasetRequest) -> None:
@@ -240,8 +248,16 @@ def _status_of_known(episode: Episode, old: EpisodeEntry, relabel: bool) -> str:
     return "relabelled"
 
 
-def _finish(folder: Path, report: DatasetReport) -> None:
-    entries = list_episodes(folder)
+def _write_statistics(
+    dataset: Path, known: Sequence[EpisodeEntry], scratch: Path, report: DatasetReport
+) -> None:
+    """Of the dataset as it will be, once the files in `scratch` have joined it."""
+    new = list_episodes(scratch) if episode_paths(scratch) else []
+    by_name = {entry.path.name: entry for entry in (*known, *new)}
+    entries = [by_name[name] for name in sorted(by_name)]
+    files = updated_statistics(dataset, entries)[1]
+    for name, text in files.items():
+        (scratch / name).write_bytes(text)
     report.total_episodes, report.total_steps = len(entries), sum(entry.steps for entry in entries)
-    report.statistics = "reused" if refresh_statistics(folder, entries)[1] else "computed"
+    report.statistics = "computed" if files else "reused"
     report.statistics_of = "demonstrations" if any(e.kind == "demo" for e in entries) else "all episodes"

@@ -41,7 +41,7 @@ class EpisodeDataset:
         self.layout = epoch_layout(demos, successes, failures, demo_share, success_share)
         self.statistics, self._scalings = None, {}
         if scaling is not None:
-            self.statistics = refresh_statistics(path, episodes)[0]
+            self.statistics = refresh_statistics(path, episodes)
             self._scalings = {group: scaling_of(self.statistics, group, scaling, factor) for group in GROUPS}
 
     def __len__(self) -> int:

@@ -84,7 +84,8 @@ def digest(arrays: Iterable[NDArray[Any]]) -> str:
 
 def write_episode(path: Path, episode: Episode, discount: float) -> None:
     h5py = require("h5py", "dataset")
-    with h5py.File(path, "x") as file:
+    # Built in memory, because HDF5 crashes the process after a write that fails.
+    with h5py.File(path, "w", driver="core", backing_store=False) as file:
         file["actions"], file["proprio"], file["time"] = episode.actions, episode.proprio, episode.time
         file["returns"] = monte_carlo_returns(len(episode.time), float(episode.success), discount)
         file.attrs.update(
@@ -99,6 +100,9 @@ def write_episode(path: Path, episode: Episode, discount: float) -> None:
             source=_storable(episode.source),
             id=episode.id,
         )
+        file.flush()
+        image = file.id.get_file_image()
+    path.write_bytes(image)
 
 
 def _storable(text: str) -> str:

@@ -1,12 +1,14 @@
 """Several bags at once. One that cannot be read is a result like any other."""
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 from policy_runner.core.errors import PolicyRunnerError
+from policy_runner.core.signals import ENDING, Interruption, let_signals_in, signals_held
 from policy_runner.replay.request import ReplayRequest, ReplayResult
 from policy_runner.replay.run import Progress, replay_bag
 
@@ -23,14 +25,40 @@ def replay_bags(
         return results
     # A forked child would inherit onnxruntime's locks without its threads.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(min(jobs, len(paths)), context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    others = set(multiprocessing.active_children())
+    # Held, so that a signal to the whole process group finds no child half started.
+    with signals_held():
+        pool = ProcessPoolExecutor(min(jobs, len(paths)), context, _start_worker)
     try:
-        futures = [pool.submit(_attempt, request, path) for path in paths]
+        with signals_held():
+            futures = [pool.submit(_attempt_in_worker, request, path) for path in paths]
         for done, _ in enumerate(as_completed(futures), 1):
             progress(done)
         return [future.result() for future in futures]
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown()
+
+
+def _start_worker() -> None:
+    for number in ENDING:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    let_signals_in()
+
+
+def _attempt_in_worker(request: ReplayRequest, path: Path) -> ReplayResult:
+    """A signal ends the worker without a word, once it has removed its temporary files."""
+    interruption = Interruption()
+    try:
+        return _attempt(request, path)
+    finally:
+        interruption.close(signal.SIG_DFL)
+        if interruption.number:
+            os._exit(128 + interruption.number)
 
 
 def _attempt(request: ReplayRequest, path: Path, progress: Progress | None = None) -> ReplayResult:

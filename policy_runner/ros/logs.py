@@ -13,6 +13,7 @@ from typing import Any
 
 import rclpy.logging
 
+from policy_runner.core.errors import printable
 from policy_runner.ros import rcl
 
 _MOST_LINES = 1000
@@ -34,7 +35,8 @@ class RosLogHandler(logging.Handler):
         (self.backlog.put if self.backlog else self.write)(line)
 
     def write(self, line: tuple[int, str, str, str, int]) -> None:
-        rcl.log(self._name, *line)
+        level, text, file, function, number = line
+        rcl.log(self._name, level, printable(text), file, function, number)
 
 
 @contextlib.contextmanager

@@ -1,17 +1,20 @@
-"""The executables `policy_node`, `sim_node` and `policy_watchdog`: signals, logging and exit codes."""
+"""The executables `policy_node`, `sim_node` and `policy_watchdog`: signals, logging and exit codes.
 
-import logging
+Nothing slow is imported at the top: until `_main` holds the signals, Ctrl-C would print a traceback.
+"""
+
+from __future__ import annotations
+
 import os
-import socket
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from policy_runner.core.errors import InputError, InstallError, PolicyRunnerError, one_line
-from policy_runner.ros.fastdds import disable_type_propagation
-from policy_runner.ros.stop_flag import StopFlag
+from policy_runner.core.errors import InputError, InstallError, PolicyRunnerError, one_line, printable
+from policy_runner.core.signals import hold_signals, let_signals_in
 
-log = logging.getLogger("policy_runner")
+if TYPE_CHECKING:
+    from policy_runner.ros.stop_flag import StopFlag
 
 
 def policy_node() -> NoReturn:
@@ -30,6 +33,8 @@ def child_watchdog(name: str, namespace: str, descriptor: int, priority: int) ->
     """The watchdog that a policy node starts. No signal ends it: a service manager signals every process at once."""
 
     def run(stop: StopFlag) -> int:
+        import socket
+
         import rclpy.node
 
         from policy_runner.ros import realtime
@@ -94,31 +99,41 @@ def _create_node(name: str, records: Any) -> Any:
 
 
 def _log_to(logger_name: str) -> Any:
+    import logging
+
     from policy_runner.ros.logs import RosLogHandler
 
-    handler = RosLogHandler(logger_name)
+    log, handler = logging.getLogger("policy_runner"), RosLogHandler(logger_name)
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     return handler
 
 
 def _main(run: Callable[[StopFlag], int]) -> NoReturn:
+    hold_signals()
+    import logging
+
+    from policy_runner.ros.stop_flag import StopFlag
+
     stop = StopFlag()
+    let_signals_in()
     try:
         rclpy = _start_rclpy()
         try:
             code = run(stop)
         finally:
-            log.handlers = []
+            logging.getLogger("policy_runner").handlers = []
             rclpy.try_shutdown()
     except PolicyRunnerError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         code = error.exit_code
     except Exception as error:
         if os.environ.get("POLICY_RUNNER_DEBUG"):
             raise
         print(
-            f"error: internal fault ({type(error).__name__}: {one_line(error)}). Please report it.",
+            printable(
+                f"error: internal fault ({type(error).__name__}: {one_line(error)}). Please report it."
+            ),
             file=sys.stderr,
         )
         code = PolicyRunnerError.exit_code
@@ -127,6 +142,8 @@ def _main(run: Callable[[StopFlag], int]) -> NoReturn:
 
 
 def _start_rclpy() -> Any:
+    from policy_runner.ros.fastdds import disable_type_propagation
+
     try:
         import rclpy
         from rclpy.signals import SignalHandlerOptions

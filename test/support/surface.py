@@ -54,12 +54,13 @@ def _signature(path, function):
 
 
 def flags():
-    from policy_runner.cli import export, runner
+    from policy_runner.cli import commands as runner
+    from policy_runner.cli import exporting
 
     commands = {
         f"policy-runner {name}": each for name, each in typer.main.get_command(runner.app).commands.items()
     }
-    commands["policy-export"] = typer.main.get_command(export.app)
+    commands["policy-export"] = typer.main.get_command(exporting.app)
     for name, command in commands.items():
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         yield f"{name} needs {sum(each.required for each in arguments)} arguments"
