@@ -11,7 +11,7 @@ from policy_runner.core.state import Array
 from policy_runner.doctor.agreement import Mask, compare
 from policy_runner.doctor.finding import Finding
 from policy_runner.doctor.readings import Readings
-from policy_runner.estimation.estimator import GRAVITY
+from policy_runner.estimation.filter import GRAVITY
 
 _UP = np.array([0.0, 0.0, 1.0])
 _MOST_DEGREES = 15.0  # between the two ups; walking and a coarse calibration stay well below it
