@@ -1,7 +1,7 @@
 """From an MJCF or URDF file to the `legs` of a bundle."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from policy_runner.bundle.legs_schema import Feet, Hinge, ImuPlace, Legs, Triple
+from policy_runner.bundle.legs_schema import ZERO, Feet, Hinge, ImuPlace, Legs, Triple
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.presets import load_preset, preset_names
 from policy_runner.core.state import Array
@@ -66,13 +66,22 @@ def find_legs(
             raise InputError(f"legs: {path} has no joint '{name}'. {suggest(name, skeleton.joints)}")
     for name in stated.locked.keys() & default_pose.keys():
         raise InputError(f"legs.locked: '{name}' is measured, as the bundle has it. Leave it out here.")
-    skeleton = skeleton.moved(skeleton.motions(stated.locked))
-    if stated.feet:
-        soles = {end: np.add(sole, [*skeleton.joints[end].anchor, 0]) for end, sole in stated.feet.items()}
-    else:
-        soles = find_soles(skeleton, default_pose)
+    locking = skeleton.motions(stated.locked)
+    skeleton = skeleton.moved(locking)
+
+    def in_base(point: Sequence[float], joint: str | None) -> Array:
+        """Of a point that is stated from `joint`, with all joints at zero."""
+        return locking[joint][:3, :3] @ point + (skeleton.joints[joint].anchor if joint else 0.0)
+
+    soles = {
+        end: np.array([[*in_base(ball[:3], end), ball[3]] for ball in sole])
+        for end, sole in (stated.feet or {}).items()
+    } or find_soles(skeleton, default_pose)
     waist = _turning_joint(preset)
-    imu_joint, imu_point = _place_imu(skeleton, stated.imu, waist, notes)
+    if stated.imu.joint or stated.imu.xyz:
+        imu_joint, imu_point = stated.imu.joint, in_base(stated.imu.xyz or ZERO, stated.imu.joint)
+    else:
+        imu_joint, imu_point = _find_imu(skeleton, waist, notes)
     axes = stated.imu.axes or ("base" if waist else "link")
     if imu_joint and not stated.imu.axes and not waist:
         notes.append(
@@ -115,7 +124,7 @@ def find_legs(
     imu = ImuPlace(carrier(imu_joint), offset(imu_point, carrier(imu_joint)))
     velocity_at = stated.velocity_at
     if imu_joint and axes == "base":
-        imu, velocity_at = msgspec.structs.replace(imu, axes="base"), velocity_at or (0.0, 0.0, 0.0)
+        imu, velocity_at = msgspec.structs.replace(imu, axes="base"), velocity_at or ZERO
     elif meters := [meter for meter in skeleton.velocimeters if meter.joint == imu_joint]:
         points = [offset(meter.pose[:3, 3], imu.joint) for meter in meters]
         velocity_at = velocity_at or (None if imu.xyz in points or stated.imu.xyz else points[0])
@@ -135,13 +144,8 @@ def _turning_joint(preset: str | None) -> list[str]:
     )
 
 
-def _place_imu(
-    skeleton: Skeleton, stated: StatedImu, waist: list[str], notes: list[str]
-) -> tuple[str | None, Array]:
+def _find_imu(skeleton: Skeleton, waist: list[str], notes: list[str]) -> tuple[str | None, Array]:
     """The joint that carries it, and its position in the base."""
-    if stated.joint or stated.xyz:
-        origin = skeleton.joints[stated.joint].anchor if stated.joint else np.zeros(3)
-        return stated.joint, origin + (stated.xyz or 0.0)
     fix = "If it is not: --set 'legs.imu={joint: JOINT, xyz: [X, Y, Z]}', without `joint` on the base."
     if not skeleton.imus:
         notes.append(

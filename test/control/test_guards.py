@@ -188,3 +188,20 @@ def test_a_start_is_refused_with_the_reason(bundle, events, change, reason):
     tick = operator(bundle).tick(*events, "start", **change)
     assert (tick.mode, tick.command) == ("passive", None)
     assert reason in tick.replies[-1].message
+
+
+def test_the_refusal_for_missing_odometry_names_the_estimate(bundle):
+    assert "base_velocity:=estimate" in operator(bundle).tick("start", odom_age=INF).replies[0].message
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        change
+        for _, change, _ in FAULTS
+        if not any("odom" in k or "input" in k or k == "linear_velocity" for k in change)
+    ],
+)
+def test_on_a_unitree_a_fault_names_lowstate(bundle, change):
+    fault = operator(bundle).run().tick(sensor_topic="lowstate", **change).fault
+    assert fault.startswith("lowstate") and "joint_states" not in fault

@@ -9,6 +9,7 @@ from support.corpus_bundles import POLICIES, corpus_bundle
 from support.doctoring import as_topics, change, demo_supervisor, joint_message, simulate
 from support.environment import run_command, run_json
 from support.episodes import write_topics
+from support.estimating import demo_with_legs
 
 from policy_runner.bags.reader import Bag
 from policy_runner.core import rotations
@@ -16,6 +17,7 @@ from policy_runner.doctor import checks, machine_checks
 from policy_runner.doctor.capture import capture_bag
 from policy_runner.doctor.node_setup import NodeSetup
 from policy_runner.interfaces import messages
+from policy_runner.interfaces.cdr import Writer
 from policy_runner.policy.loading import load_policy
 from policy_runner.replay.request import ReplayRequest
 from policy_runner.replay.run import replay_bag
@@ -248,3 +250,35 @@ def test_the_command_exits_with_1_and_prints_the_fix(tmp_path):
     done = run_command("policy-runner", "doctor", DEMO_POLICY, "--bag", bad)
     assert done.returncode == 1 and "Fix: Publish positions in radians." in done.stdout
     assert "not checked against a recorded run" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (change(acceleration=lambda a: a / 9.81), "looks like g"),
+        (change(acceleration=lambda a: a - [0, 0, 9.81]), "m/s^2"),
+        (change(acceleration=lambda a: 0 * a), "no linear acceleration"),
+        (change(acceleration=lambda a: None), "no linear acceleration"),
+    ],
+)
+def test_an_accelerometer_that_an_estimate_cannot_use(examine, tmp_path, mistake, words):
+    options = {"bundle": demo_with_legs(tmp_path), "base_velocity": "estimate"}
+    assert examine(as_topics(simulate()), **options)["accelerometer"].status == "pass"
+    assert_fails(
+        examine(as_topics(simulate(), mistake), **options), "accelerometer", words, ["orientation", "upright"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("frame", "child", "status"),
+    [("odom", "base_link", "pass"), ("", "", "pass"), ("odom", "odom", "warn"), ("map", "dog/odom", "warn")],
+)
+def test_odometry_in_the_world_frame_is_a_warning(examine, tmp_path, frame, child, status):
+    bundle = bundles.write_bundle(tmp_path, bundles.contract(["linear_velocity"]), 3)
+    entries = as_topics(simulate(), names=bundles.JOINTS)
+    assert "--base-velocity estimate" in examine(entries, bundle)["topics"].fix
+    odometry = Writer().header(0, frame).string(child).numbers("d", [0.0] * 85).done()
+    finding = examine([*entries, (1.0, "/odom", messages.ODOMETRY, odometry)], bundle)["odom_frame"]
+    assert finding.status == status and (f"'{child}', frame_id '{frame}'" in finding.detail) == (
+        status == "warn"
+    )

@@ -12,6 +12,7 @@ from policy_runner.core.errors import InputError
 from policy_runner.core.presets import PRESET_DIR, load_preset
 from policy_runner.core.state import JointCommand
 from policy_runner.interfaces.cdr import MalformedError
+from policy_runner.interfaces.inputs import Inputs
 from policy_runner.interfaces.unitree.layout import FAMILIES, crc
 from policy_runner.interfaces.unitree.lowstate import Battery
 from policy_runner.sim.drivers.table import build_driver
@@ -270,3 +271,9 @@ def test_the_battery_is_read_where_it_is_filled_in(cdr, bundles):
 def test_an_unclear_motor_map_is_refused(tmp_path, preset, contract, settings, message):
     with pytest.raises(InputError, match=message):
         connect(write_unitree_bundle(tmp_path, preset, **contract), **settings)
+
+
+def test_a_silent_robot_is_named_by_its_topic(tmp_path):
+    supervisor, interface = connect(write_unitree_bundle(tmp_path, "go2"))
+    frame = Inputs(supervisor.robot, interface.sensors).frame(1.0)
+    assert supervisor.why_not_ready(frame) == "lowstate: nothing received"

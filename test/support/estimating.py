@@ -8,14 +8,18 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import yaml
 
+from policy_runner.bundle.folder import load_bundle
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core import rotations
 from policy_runner.core.state import Event
 from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
-from policy_runner.sim.scenario import Scenario
+from policy_runner.robot_files.legs import find_legs
+from policy_runner.sim.scenario import DEMO_POLICY, DEMO_ROBOT, Scenario
 from support.corpus_bundles import POLICIES
 from support.environment import CORPUS, ROOT, need_corpus
 from support.frames import make_supervisor
@@ -53,6 +57,16 @@ def bundle_with_legs(name, robot=None):
     configs = [example] if example.exists() else []
     export_bundle(ExportRequest(source, scratch / name, configs, [str(robot or robot_file(name))], options))
     return scratch / name
+
+
+def demo_with_legs(parent):
+    """The demo's bundle, with the legs of its robot."""
+    folder = shutil.copytree(DEMO_POLICY, parent / "demo")
+    pose = {name: joint.default for name, joint in load_bundle(folder).contract.joints.items()}
+    legs = msgspec.json.decode(msgspec.json.encode(find_legs(DEMO_ROBOT, pose).legs))
+    data = yaml.safe_load((folder / "policy.yaml").read_text()) | {"legs": legs}
+    (folder / "policy.yaml").write_text(yaml.safe_dump(data, sort_keys=False))
+    return folder
 
 
 class SensorErrors:
