@@ -135,15 +135,15 @@ def _build(job: _Job) -> ExportReport:
     elif job.request.search:
         assembly.notes += unread_statistics(job.source)
     sensors = sensors_of_terms(assembly.data)
+    is_edited = bool(job.configs.ours or job.request.contract.settings)
     if not assembly.todo:
         # Another file may belong to another model. The model's own metadata can only be incomplete.
-        is_edited = job.configs.ours or job.request.contract.settings
         only_metadata = not is_edited and [config.kind for config in job.configs.deployment] == [KIND]
         checked = check_bundle(job.folder, model, job.configs, may_lack_terms=only_metadata)
         sensors = checked.sensors or sensors
         assembly.data["todo"] = assembly.todo = checked.todo
         (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
-    if evidence and not assembly.todo and (left := evidence.prove(job.folder)):
+    if evidence and not assembly.todo and (left := evidence.prove(job.folder, is_edited)):
         assembly.data["todo"] = assembly.todo = left
         (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
     is_checked = bool(evidence) and not assembly.todo

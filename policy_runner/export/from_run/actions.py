@@ -70,7 +70,7 @@ def write_actions(
             if set(values) != {neutral}:
                 values = np.minimum(values, NO_LIMIT).tolist()
                 action[key] = dict(zip(names, values, strict=True)) if len(set(values)) > 1 else values[0]
-        from_default = all(d.start is not None and abs(d.start - pose[d.joint]) < 1e-5 for d in members)
+        from_default = all(d.start is None or abs(d.start - pose[d.joint]) < 1e-4 for d in members)
         if target.endswith("position") and (
             measured or (all(d.starts_measured for d in members) and not from_default)
         ):

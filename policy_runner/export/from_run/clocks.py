@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from policy_runner.core.state import Array
-from policy_runner.export.from_run.commands import StandingRule
+from policy_runner.export.from_run.commands import StandingRule, has_stop
 from policy_runner.export.from_run.numbers import digits, roundings, shortest
 from policy_runner.export.from_run.rows import Mask, Rows
 
@@ -16,6 +17,7 @@ Resume = Literal["runs on", "pauses", "restarts"]
 
 _TOLERANCE = 1e-4  # of the amplitude: a phase that is summed in float32 drifts
 _LEAST_ROWS = 12
+_LEAST_TURNS = 0.2  # a shorter arc fits any smooth curve
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class _Timeline:
     rate: float
     rule: StandingRule
 
-    @property
+    @cached_property
     def last_stop(self) -> Array:
         """For each row, the latest earlier row of its run that was standing; otherwise -1."""
         index = np.arange(len(self.rows))
@@ -56,7 +58,7 @@ class _Timeline:
         before = self.rows.delayed(latest.astype(float), 1, -1.0)
         return np.where(before >= index - self.rows.step, before, -1.0)
 
-    @property
+    @cached_property
     def fitted(self) -> Mask:
         """The rows of walking. Some stacks show a stale phase on the first one after a stop."""
         standing = self.rule.standing
@@ -85,27 +87,43 @@ def fit_wave(rows: Rows, column: Array, rate: float, rule: StandingRule) -> Wave
     for guess in _guesses(timeline, column):
         fits = (_fit(timeline, column, replace(guess, resume=resume)) for resume in resumes)
         if waves := [wave for wave in fits if wave]:
-            return _choose(timeline, waves)
+            return _choose(timeline, column, waves)
     return None
 
 
-def _choose(timeline: _Timeline, waves: list[Wave]) -> Wave:
+def _choose(timeline: _Timeline, column: Array, waves: list[Wave]) -> Wave:
     """A restart to just the right phase fits any single stop, so only a plain one counts as a reading."""
-    stops = len(np.unique(timeline.last_stop[timeline.fitted & (timeline.last_stop >= 0)]))
+    standing = timeline.rule.standing
+    resumed = len(np.unique(timeline.last_stop[timeline.fitted & (timeline.last_stop >= 0)]))
 
     def is_plain(clock: Clock) -> bool:
-        quarters = 4 * clock.restart * clock.frequency / timeline.rate
-        return clock.resume != "restarts" or stops > 1 or clock.restart in (0, 1) or _is_whole(quarters)
+        cycle = timeline.rate / clock.frequency
+        if clock.resume != "restarts" or resumed > 1 or clock.restart in (0, clock.start):
+            return True
+        leads = [(clock.restart - clock.start + steps) / cycle for steps in range(-2, 3)]
+        return len(waves) == 1 and any(_is_whole(4 * lead) for lead in leads)
 
     plain = [wave for wave in waves if is_plain(wave.clock)]
     speeds = len(np.unique(timeline.rule.norm[timeline.fitted].round(3)))
     wave = (plain or waves)[0]
-    if len(plain) != 1:
+    before_stops = column[np.roll(standing & (timeline.rows.step > 0), -1) & ~standing]
+    may_be_frozen = (
+        wave.standing not in (None, 0.0, wave.amplitude, -wave.amplitude)
+        and bool(len(before_stops))
+        and np.allclose(before_stops, wave.standing or 0.0, atol=_TOLERANCE)
+    )
+    if "command" not in timeline.rows.arrays or not has_stop(timeline.rows.arrays["command"]):
+        doubt = (
+            "no run has a stop, so none shows what this gait clock does while the robot stands. Record `command` "
+            "in a run that walks, stops with a command of exactly zero for a second, and walks again. If the "
+            "clock ignores the command, remove this key."
+        )
+    elif len(plain) != 1 or may_be_frozen:
         doubt = (
             "the runs do not show whether this gait clock runs on, pauses or restarts at a stop. Record a run "
-            "that walks, stops for a time that is no whole number of gait cycles, and walks again."
+            "that walks and stops twice, for times that are no whole number of gait cycles, and walks again."
         )
-    elif "command" in timeline.rows.arrays and speeds < (3 if wave.clock.gain else 2):
+    elif speeds < (3 if wave.clock.gain else 2):
         doubt = (
             "the runs do not show how this gait clock's frequency follows the command. Record three speeds."
         )
@@ -167,7 +185,7 @@ def _fit(timeline: _Timeline, y: Array, clock: Clock) -> Wave | None:
             clock = moved(clock, dict(zip(free, step.tolist(), strict=True)))
     size = float(np.ptp(y[timeline.fitted])) / 2
     turns = clock.frequency * (timeline.rows.step.max() + 1) / timeline.rate
-    if worst(clock) > _TOLERANCE * size or turns < 0.5:
+    if worst(clock) > _TOLERANCE * size or turns < _LEAST_TURNS:
         return None
     allowed = 3 * worst(clock) + 2e-6 * size
     for key in free:
@@ -189,7 +207,7 @@ def _wave(timeline: _Timeline, y: Array, clock: Clock, allowed: float) -> Wave |
         return None
     slack, per_step = allowed / abs(first) / math.tau, clock.frequency / timeline.rate
     phase, later_phase = (math.atan2(part.imag, part.real) / math.tau for part in (first, later))
-    offsets = {start: shortest((phase - start * per_step + slack) % 1 - slack, slack) for start in (0, 1)}
+    offsets = {start: shortest((phase - start * per_step + slack) % 1 - slack, slack) for start in (0, 1, 2)}
     start = min(offsets, key=lambda start: (not _is_whole(4 * offsets[start]), digits(offsets[start])))
     lead = (later_phase - offsets[start] + slack) % 1 - slack
     restart = shortest(lead / per_step, 2 * slack / per_step) if clock.resume == "restarts" else 0.0

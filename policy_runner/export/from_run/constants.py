@@ -48,7 +48,7 @@ def _doubt(readings: list[Reading], at: int, rows: Rows, still: dict[Source, flo
         next((each.term for each in side if each.constant is None), "")
         for side in (readings[:at][::-1], readings[at:])
     )
-    is_among_joints = value == 0.0 and before == after and before in JOINT_TERMS
+    is_among_joints = value == 0.0 and before == after and before in (*JOINT_TERMS, "last_action")
     suspects = [
         source
         for source, level in still.items()

@@ -30,12 +30,13 @@ def find_copies(rows: Rows, obs: Array, any_fill: bool = False) -> dict[int, Cop
     parents: dict[int, Copy] = {}
     for lag in range(1, min(MAX_STRIDE, int(rows.step.max()) // 2) + 1):
         late = np.where(rows.step >= lag, weights, np.uint64(0))
-        by_sum: dict[int, list[int]] = {}
-        for slot, total in zip(moving.tolist(), (bits @ np.roll(late, -lag))[moving].tolist(), strict=True):
-            by_sum.setdefault(total, []).append(slot)
         left = [slot for slot in moving.tolist() if slot not in parents]
+        now, earlier = bits[left] @ late, bits @ np.roll(late, -lag)
+        by_sum: dict[int, list[int]] = {}
+        for slot in moving[np.isin(earlier[moving], now)].tolist():
+            by_sum.setdefault(int(earlier[slot]), []).append(slot)
         found = {}
-        for slot, total in zip(left, (bits[left] @ late).tolist(), strict=True):
+        for slot, total in zip(left, now.tolist(), strict=True):
             for other in sorted(by_sum.get(total, ()), key=lambda other: abs(other - slot)):
                 if other != slot and (any_fill or fills_of(rows, obs[:, slot], obs[:, other], lag)):
                     found[slot] = Copy(other, lag)

@@ -21,7 +21,8 @@ from policy_runner.export.from_run.actions import default_pose, write_actions, w
 from policy_runner.export.from_run.blocks import Block, find_blocks
 from policy_runner.export.from_run.clips import raw_clips
 from policy_runner.export.from_run.constants import doubt_constants, mask_joints
-from policy_runner.export.from_run.drives import Drives, find_drives
+from policy_runner.export.from_run.copies import find_copies
+from policy_runner.export.from_run.drives import Drives, find_drives, settle_idle
 from policy_runner.export.from_run.numbers import FLOAT32, digits, shortest
 from policy_runner.export.from_run.observation import Observation, read_observation
 from policy_runner.export.from_run.rows import Rows
@@ -56,6 +57,7 @@ def derive(runs: Sequence[RecordedRun], inputs: Mapping[str, Sequence[Array]]) -
         name: find_blocks(seen.slots[a:b]) for name, a, b in zip(tensors, [0, *ends], ends, strict=False)
     }
     every_block = [block for listed in blocks.values() for block in listed]
+    settle_idle(drives, runs[0], [*_joint_lists(every_block), list(range(len(rows.joint_names)))])
     driven = list(dict.fromkeys(drive.joint for drive in drives.by_action.values()))
     for block in every_block:
         mask_joints(
@@ -96,7 +98,7 @@ def derive(runs: Sequence[RecordedRun], inputs: Mapping[str, Sequence[Array]]) -
         {source.variant: {"size": sizes[source.variant]} for source in sources if source.term == "input"},
         [
             *doubts.about_delays(seen.slots),
-            *doubts.about_stops(every_block, rows),
+            *doubts.about_length(seen.slots, rows),
             *doubts.about_pose(joints),
         ],
         not drives.doubts and all(reading.term or reading.doubt for reading in readings),
@@ -116,9 +118,9 @@ def find_rate(runs: Sequence[RecordedRun]) -> float:
 
 def _read(rows: Rows, obs: Array, rate: float) -> tuple[Drives, Observation, Array]:
     """A clip on the model's output shows in the targets and in `last_action`. Once known, both are read again."""
-    action = rows.arrays["action"]
+    action, copies = rows.arrays["action"], find_copies(rows, obs)
     drives = find_drives(rows, action, rate)
-    seen = read_observation(rows, obs, action, drives, rate)
+    seen = read_observation(rows, obs, copies, action, drives, rate)
     readings = {slot.reading for slot in seen.slots if slot.reading.term == "last_action"}
     bounds = raw_clips(
         action.shape[1],
@@ -128,7 +130,7 @@ def _read(rows: Rows, obs: Array, rate: float) -> tuple[Drives, Observation, Arr
     if np.isfinite(bounds).any():
         action = np.clip(action, bounds[:, 0], bounds[:, 1])
         drives = find_drives(rows, action, rate)
-        seen = read_observation(rows, obs, action, drives, rate)
+        seen = read_observation(rows, obs, copies, action, drives, rate)
     return drives, seen, bounds
 
 

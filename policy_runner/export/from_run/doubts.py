@@ -1,8 +1,8 @@
 """Readings that fit the runs exactly, and that a robot still must not run unconfirmed."""
 
+from itertools import pairwise
+
 from policy_runner.export.configs.draft import Data
-from policy_runner.export.from_run.blocks import Block
-from policy_runner.export.from_run.commands import has_stop
 from policy_runner.export.from_run.numbers import digits, spans
 from policy_runner.export.from_run.rows import Rows
 from policy_runner.export.from_run.slots import Slot
@@ -27,21 +27,15 @@ def about_delays(slots: list[Slot]) -> list[str]:
     ]
 
 
-def about_stops(blocks: list[Block], rows: Rows) -> list[str]:
-    """Many stacks freeze or blank the gait clock at zero command, and only a stop shows it."""
-    clocks = [
-        slot
-        for block in blocks
-        for i, each in enumerate(block.readings)
-        if each.wave
-        for slot in block.slots_of(i)
-    ]
-    if not clocks or ("command" in rows.arrays and has_stop(rows.arrays["command"])):
+def about_length(slots: list[Slot], rows: Rows) -> list[str]:
+    """Frames that are older than the run is long never change, and would pass for constants."""
+    ages = sorted({slot.age or 0 for slot in slots})
+    stride = max((older - newer for newer, older in pairwise(ages)), default=0)
+    if ages[-1] + stride <= rows.step.max():
         return []
     return [
-        f"{spans(clocks)}: no run has a stop, so none shows what this gait clock does while the robot stands. "
-        "Record `command` in a run that walks, stops with a command of exactly zero for a second, and walks "
-        "again. If the clock ignores the command, remove this line."
+        f"{spans([i for i, slot in enumerate(slots) if slot.age in (None, ages[-1])])}: the history reaches back "
+        f"{ages[-1]} rows or more, as far as the runs do. Record a run that is twice as long as the history."
     ]
 
 

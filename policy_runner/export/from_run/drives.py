@@ -1,10 +1,11 @@
 """Which value of the action drives which joint, and how."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from policy_runner.bundle.run_file import RecordedRun
 from policy_runner.core.state import Array
 from policy_runner.export.from_run.lines import ROUNDING, Line, best_of, fit_columns, fit_line, off_the_ends
 from policy_runner.export.from_run.numbers import as_typed, roundings, shortest, spans
@@ -35,6 +36,7 @@ class Drives:
 
     by_action: dict[int, Drive] = field(default_factory=dict)
     held: dict[int, float] = field(default_factory=dict)  # by joint: a position target that never changes
+    idle: list[int] = field(default_factory=list)  # the action's values that no target follows
     doubts: list[str] = field(default_factory=list)
 
 
@@ -65,7 +67,11 @@ def find_drives(rows: Rows, action: Array, rate: float) -> Drives:
             for index, drive in found.items():
                 claims.setdefault(index, []).append(drive)
 
+    for index, drives in claims.items():  # a wheel's position target may follow the action too, to no effect
+        wheels = {drive.joint for drive in drives if drive.target == "velocity"}
+        claims[index] = [drive for drive in drives if drive.target == "velocity" or drive.joint not in wheels]
     result.by_action = {index: drives[0] for index, drives in sorted(claims.items()) if len(drives) == 1}
+    _share_rate_limit(result.by_action, rows, action, rate)
     driven = {drive.joint for drive in result.by_action.values()}
     # A wheel has no stiffness, and stacks leave anything in its position target. The final check tests that.
     names = [rows.joint_names[joint] for kind, joint in loose if kind != "position" or joint not in driven]
@@ -78,12 +84,58 @@ def find_drives(rows: Rows, action: Array, rate: float) -> Drives:
         result.doubts.append(
             f"each of {spans(shared, 'value')} of the action sets several targets, which no contract can say."
         )
-    if (idle := [index for index in range(action.shape[1]) if index not in claims]) and not names:
-        result.doubts.append(
-            f"no target follows {spans(idle, 'value')} of the action. For wheels or torques, record "
-            "`joint_velocity_target` or `joint_effort_target`."
-        )
+    if not names:
+        result.idle = [index for index in range(action.shape[1]) if index not in claims]
     return result
+
+
+def settle_idle(drives: Drives, run: RecordedRun, orders: list[list[int]]) -> None:
+    """Values of the action that no target follows belong to held joints, with a scale of 0, or are a doubt.
+
+    `orders` are lists of joints, one of which may be the action's.
+    """
+    if not drives.idle:
+        return
+    driven = {index: drive.joint for index, drive in drives.by_action.items()}
+    # A joint without stiffness may be a wheel, and one among clipped joints may just have stayed at its limit.
+    can_tell = run.kp is not None and not any(drive.line.is_clipped for drive in drives.by_action.values())
+    held = [
+        j
+        for j in sorted(drives.held)
+        if can_tell and j not in driven.values() and run.kp is not None and run.kp[j]
+    ]
+    fitting = [
+        [order[index] for index in drives.idle]
+        for order in orders
+        if len(order) == run.action.shape[1] and all(order[index] == joint for index, joint in driven.items())
+    ]
+    joints = next(
+        (each for each in (*fitting, held) if len(each) == len(drives.idle) and {*each} <= {*held}), None
+    )
+    if joints is None:
+        drives.doubts.append(
+            f"no target follows {spans(drives.idle, 'value')} of the action. For wheels or torques, record "
+            "`joint_velocity_target` or `joint_effort_target`, and `kp`."
+        )
+        return
+    for index, joint in zip(drives.idle, joints, strict=True):
+        drives.by_action[index] = Drive(joint, "position", Line(0.0, drives.held[joint]))
+    drives.by_action = dict(sorted(drives.by_action.items()))
+
+
+def _share_rate_limit(drives: dict[int, Drive], rows: Rows, action: Array, rate: float) -> None:
+    """A limit that some joints reached holds for the others too, unless they moved faster."""
+    limits = {drive.rate_limit for drive in drives.values() if drive.target.endswith("position")} - {math.inf}
+    if len(limits) != 1:
+        return
+    (limit,) = limits
+    targets = rows.arrays["joint_target"]
+    speeds = np.abs(targets - rows.delayed(targets, 1))[rows.step > 0].max(axis=0) * rate
+    for index, drive in drives.items():
+        if drive.target.endswith("position") and speeds[drive.joint] <= 1.001 * limit:
+            # One row at the limit can pass for a clip.
+            again = _with_memory(rows, action, rate, "position", drive.joint) if drive.line.is_clipped else {}
+            drives[index] = replace(again.get(index, drive), rate_limit=limit)
 
 
 def _with_memory(rows: Rows, action: Array, rate: float, kind: str, joint: int) -> dict[int, Drive]:
@@ -121,10 +173,18 @@ def _with_memory(rows: Rows, action: Array, rate: float, kind: str, joint: int) 
         unlimited = kept * previous + step
         low, high = (float(target.min()), float(target.max())) if kept == 1.0 else (-math.inf, math.inf)
         is_limited = (np.abs(np.clip(unlimited, low, high) - target)[later] > rounding).any()
+        bounds = (
+            as_typed(low) if unlimited[later].min() < low - rounding else -math.inf,
+            as_typed(high) if unlimited[later].max() > high + rounding else math.inf,
+        )
         first = rows.step == 0
         reach = fastest if is_limited else math.inf
         start = float(target[0] - step[0]) / kept if kept else None
-        is_shown = start is not None and low < target[0] < high and abs(target[0] - start) < reach
+        is_shown = (
+            start is not None
+            and bounds[0] + rounding < target[0] < bounds[1] - rounding
+            and abs(target[0] - start) < reach - rounding
+        )
         from_measured = np.clip(
             np.clip(kept * position + step, low, high), position - reach, position + reach
         )
@@ -134,10 +194,7 @@ def _with_memory(rows: Rows, action: Array, rate: float, kind: str, joint: int) 
             line,
             share,
             shortest(fastest * rate, rounding * rate) if is_limited else math.inf,
-            (
-                as_typed(low) if unlimited[later].min() < low - rounding else -math.inf,
-                as_typed(high) if unlimited[later].max() > high + rounding else math.inf,
-            ),
+            bounds,
             shortest(start, rounding / kept) if start is not None and is_shown else None,
             bool(np.abs(from_measured - target)[first].max() <= rounding),
         )

@@ -15,7 +15,7 @@ from policy_runner.export.configs.draft import Data, Unknown
 from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.from_run.derive import Derivation, derive
 from policy_runner.export.from_run.faults import find_fault, impossible_motion
-from policy_runner.export.from_run.filling import Rounding, fill_contract, is_open
+from policy_runner.export.from_run.filling import SOME_TERMS, Rounding, fill_contract, is_open
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.policy.loading import load_policy
@@ -88,13 +88,14 @@ class RunEvidence:
             result.facts[fact] = (
                 f"{result.facts[fact]}, {self.origin}" if fact in result.facts else self.origin
             )
-        if "observation" in self._facts:
+        if {"observation", SOME_TERMS}.intersection(self._facts):
             result.todo += self._derived.todo
 
-    def prove(self, folder: Path) -> list[str]:
+    def prove(self, folder: Path, is_edited: bool) -> list[str]:
         """Step the bundle through every run, and keep their beginnings in it.
 
-        A disagreement raises, unless the runs themselves gave that part: then it is returned as what is left to do.
+        A disagreement raises, unless the runs gave that part and the user edited nothing: then it is returned as
+        what is left to do.
         """
         policy = load_policy(folder, threads=1)
         for run in self.runs:
@@ -105,7 +106,7 @@ class RunEvidence:
                 raise CheckError(
                     f"{run.path}: the model does not give the run's action: {found}. {_OTHER_MODEL}"
                 )
-            if _fact_of(found) not in self._facts:
+            if is_edited or _fact_of(found) not in self._facts:
                 raise CheckError(
                     f"{run.path}: the contract disagrees with the run: {found}. Correct the config, or record the "
                     "run with it. To take the whole contract from the run, pass --no-search and no --config."

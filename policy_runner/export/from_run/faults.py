@@ -21,7 +21,8 @@ _TARGETS = ("joint_target", "joint_velocity_target", "joint_effort_target")
 _W_LAST = "imu_quat_wxyz: it has w last, as x, y, z, w. Save it with w first: q[:, [3, 0, 1, 2]]."
 _WORLD = "{}: it is in the world frame. Save it in the body frame, as a robot measures it."
 _TOGETHER = (
-    "A row holds the sensors before a step, and the `obs`, `action` and `joint_target` computed from them."
+    "A row holds the sensors before a step, and the `obs`, `action` and `joint_target` computed from them. "
+    "Delays in training must be off."
 )
 
 
@@ -47,7 +48,7 @@ def find_fault(run: RecordedRun) -> str | None:
             "(`enable_corruption = False` in Isaac Lab and mjlab, `add_noise = False` in legged_gym)."
         )
     if (
-        len(explained) >= len(_explained(rows, newest, 0)) + 2
+        len({*explained} - {*_explained(rows, newest, 0)}) >= 2
         or len(copies) >= len(find_copies(rows, obs)) + 6
     ):
         return (

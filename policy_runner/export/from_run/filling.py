@@ -11,6 +11,7 @@ from policy_runner.export.from_run.numbers import close
 
 Rounding = tuple[float, float]  # relative and absolute
 
+SOME_TERMS = "the terms that the configs leave open"
 _JOINT_FACTS = {"default": "default pose", "kp": "gains", "kd": "gains"}
 _SAME_TERM = {"joint_pos_rel": "joint_pos", "command": "velocity_command"}
 
@@ -45,7 +46,7 @@ def fill_contract(data: Data, derived: Derivation, rounding: Rounding) -> list[s
             facts.append("observation")
         elif spliced := _splice(entry, derived.terms[name]):
             entry["terms"] = spliced
-            facts.append("the terms that the configs leave open")
+            facts.append(SOME_TERMS)
     has_terms = bool({*facts} - {"rate"})
     if has_terms:
         for key, found in (("command", derived.command), ("inputs", derived.inputs)):

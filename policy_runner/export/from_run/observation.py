@@ -6,6 +6,7 @@ import numpy as np
 
 from policy_runner.core.state import Array
 from policy_runner.export.from_run import commands, signals
+from policy_runner.export.from_run.copies import Copy
 from policy_runner.export.from_run.drives import Drives
 from policy_runner.export.from_run.rows import Rows
 from policy_runner.export.from_run.signals import Columns, Source
@@ -24,7 +25,13 @@ class Observation:
 
 
 def read_observation(
-    rows: Rows, obs: Array, action: Array, drives: Drives, rate: float, rate_limits: list[float] | None = None
+    rows: Rows,
+    obs: Array,
+    copies: dict[int, Copy],
+    action: Array,
+    drives: Drives,
+    rate: float,
+    rate_limits: list[float] | None = None,
 ) -> Observation:
     """Signals that are one and the same thing, such as the last action and the previous target, are tried in turn."""
     command = rows.arrays.get("command")
@@ -39,12 +46,12 @@ def read_observation(
     if command is not None:  # in a run with one speed, the flag is a rival of the command itself
         usual[Source("walking_flag")] = (~commands.stopped(command)).astype(float)
 
-    reader = SlotReader(rows, obs)
+    reader = SlotReader(rows, obs, copies)
     reader.read_signals(usual)
     if command is not None and not rate_limits:
         found = commands.find_rate_limits(rows, command, reader.open_columns(), rate)
         if found:
-            return read_observation(rows, obs, action, drives, rate, found)
+            return read_observation(rows, obs, copies, action, drives, rate, found)
     previous = _previous_targets(rows, drives)
     for columns in previous:
         reader.read_signals(columns)

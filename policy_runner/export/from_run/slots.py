@@ -7,15 +7,16 @@ import numpy as np
 from policy_runner.core.state import Array
 from policy_runner.export.from_run.clocks import Wave, fit_wave
 from policy_runner.export.from_run.commands import StandingRule, standing_rules
-from policy_runner.export.from_run.copies import FILLS, fills_of, find_copies
+from policy_runner.export.from_run.copies import FILLS, Copy, fills_of
 from policy_runner.export.from_run.lines import Line, best_of, fit_columns
-from policy_runner.export.from_run.numbers import as_typed, close
+from policy_runner.export.from_run.numbers import as_typed, close, digits
 from policy_runner.export.from_run.rows import Mask, Rows
 from policy_runner.export.from_run.signals import Columns, Source, rounding_size
 
 MAX_DELAY = 12  # ticks, for the newest slot of a signal; older ones are found as its copies
 _FEW_VALUES = 8
 _PRECISE = 1e-3  # of a scale
+_ATTITUDE = ("projected_gravity", "euler_angles", "orientation")
 _AS_IT_IS = Line(1.0, 0.0)
 
 
@@ -56,9 +57,8 @@ class Slot:
 class SlotReader:
     """Explains the slots of `obs` [N, W] step by step. `open` lists the newest slots that are still unexplained."""
 
-    def __init__(self, rows: Rows, obs: Array) -> None:
-        self._rows, self._obs = rows, obs
-        self._copies = find_copies(rows, obs)
+    def __init__(self, rows: Rows, obs: Array, copies: dict[int, Copy]) -> None:
+        self._rows, self._obs, self._copies = rows, obs, copies
         self._found: dict[int, Slot] = {}
         for slot in np.flatnonzero(np.ptp(obs, axis=0) <= 1e-9).tolist():
             value = as_typed(round(float(obs[0, slot]), 9))
@@ -178,6 +178,9 @@ class SlotReader:
         return result
 
     def _reading(self, slot: int, lines: dict[Source, Line]) -> Reading:
+        if all(source.term in _ATTITUDE for source in lines):
+            # At a small tilt the wrong one of these fits only with a scale such as 0.99987.
+            lines = {source: line for source, line in lines.items() if digits(line.scale) <= 3} or lines
         if len(lines) == 1:
             return Reading(*next(iter(lines.items())))
         names = " and ".join(source.describe(self._rows.joint_names) for source in list(lines)[:3])

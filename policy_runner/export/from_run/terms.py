@@ -52,10 +52,10 @@ def write_terms(blocks: list[Block], context: TermContext) -> list[Data]:
                     fill = _agreed(block.fills[first : first + count]) or _agreed(block.fills) or everywhere
                     if not fill and all(map(_starts_at_zero, readings)):
                         fill = "zeros"
-                    term["history"] = _ages(block.ages) | {
-                        "layout": "frame" if is_frames and len(block.ages) > 1 else "term",
-                        "fill": fill or Unknown(f"{where}: {_OPEN_FILL}"),
-                    }
+                    history = _ages(block.ages)
+                    history["layout"] = "frame" if is_frames and len(block.ages) > 1 else "term"
+                    need = Unknown(f"{where}: {_OPEN_FILL} The rest of this history is {history}.")
+                    term["history"] = history | {"fill": fill} if fill else need
                 terms.append(term)
         after_frames = is_frames and not after_frames
     return terms
