@@ -90,7 +90,7 @@ def _summarise(policy: LoadedPolicy) -> dict[str, Any]:
                 "target": kind,
                 "scale": actions.scale[slot],
                 "offset": actions.offset[slot],
-                **actions.stages.filters(slot),
+                **actions.filter.filters(slot),
             }
             for slot, (kind, joint) in enumerate(actions.targets)
         ],

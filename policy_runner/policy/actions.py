@@ -51,8 +51,8 @@ class ActionMap:
             )
         self.scale, self.offset, *bounds = np.vstack(columns).T.copy()
         self._raw_clip = bounds[:2] if np.isfinite(bounds[:2]).any() else None
-        self.stages = TargetFilter(bundle, self.targets, np.array(bounds[2:]))
-        clip = np.where(self.stages.accumulates, np.array(UNBOUNDED)[:, None], bounds[2:])
+        self.filter = TargetFilter(bundle, self.targets, np.array(bounds[2:]))
+        clip = np.where(self.filter.accumulates, np.array(UNBOUNDED)[:, None], bounds[2:])
         self._clip = list(clip) if np.isfinite(clip).any() else None
         self._slots = np.array(slots, np.intp)
         self._scratch = np.zeros(len(slots))
@@ -76,8 +76,8 @@ class ActionMap:
         if self._clip:
             np.maximum(target, self._clip[0], out=target)
             np.minimum(target, self._clip[1], out=target)
-        if self.stages.active:
-            self.stages.apply(target, joint_pos)
+        if self.filter.active:
+            self.filter.apply(target, joint_pos)
         rows = self._held.copy()
         rows.put(self._slots, target)
         return JointCommand(rows)

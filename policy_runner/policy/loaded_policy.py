@@ -40,8 +40,8 @@ class LoadedPolicy:
         self.idle_command = contract.command.idle or [0.0] * contract.command.size
         self.actions = ActionMap(bundle)
         self.signals = Signals(contract, self.actions.size)
-        self._stages = self.actions.stages
-        self.signals.previous_target = self._stages.position
+        self._filter = self.actions.filter
+        self.signals.previous_target = self._filter.position
         self.reference: ReferencePlayer | None = None
         if contract.reference:
             self.reference = resolve_name(PLAYER_LOADER)(bundle)
@@ -54,10 +54,10 @@ class LoadedPolicy:
         declared = declared_needs(observers)
         self.needs = collect_needs(bundle, declared)
         if "previous_target" in declared:
-            self._stages.remember()
+            self._filter.remember()
         shaped = "command_norm" in declared or (self.needs.command and contract.command.rate_limit)
         self._shaper = CommandShaper(contract) if shaped else None
-        self._prepares = bool(self._shaper or self._stages.remembers)
+        self._prepares = bool(self._shaper or self._filter.remembers)
         self.action_output = self._find_action_output()
         self._output = self._last.onnx.outputs[self.action_output].reshape(-1)
         self.raw_actions = np.zeros(self._output.size)  # the newest [C * A], before any clip
@@ -163,7 +163,7 @@ class LoadedPolicy:
         if self._shaper:
             self._shaper.update(self.signals)
         if not self.signals.step:
-            self._stages.begin(self.signals.joint_pos)
+            self._filter.begin(self.signals.joint_pos)
 
     def _chunk_row(self, step: int) -> Array | None:
         if self.job is None and self._chunks.due(step, self.background):
@@ -202,7 +202,7 @@ class LoadedPolicy:
         self.raw_actions[:] = 0.0
         self.job = None
         self._chunks.reset()
-        self._stages.reset()
+        self._filter.reset()
         if self._shaper:
             self._shaper.reset()
         for model in self.models:
@@ -221,7 +221,7 @@ class LoadedPolicy:
             "jobs_started": self._jobs_started,
             "job": job and {"inputs": job.inputs, "number": job.number, "step": job.step},
             "reference": self.reference and self.reference.save_state(),
-            **({"targets": self._stages.save_state()} if self._stages.remembers else {}),
+            **({"targets": self._filter.save_state()} if self._filter.remembers else {}),
             **({"command": self._shaper.save_state()} if self._shaper else {}),
             **({"observed_pos": self._observed_pos.copy()} if self._anchored else {}),
         }
@@ -240,7 +240,7 @@ class LoadedPolicy:
             self.reference.restore_state(state["reference"])
         # A state that was saved before the bundle had these keys leaves them as at a start.
         if "targets" in state:
-            self._stages.restore_state(state["targets"])
+            self._filter.restore_state(state["targets"])
         if self._shaper and "command" in state:
             self._shaper.restore_state(state["command"])
         self._observed_pos[...] = state.get("observed_pos", 0.0)
