@@ -120,6 +120,8 @@ def _order_hint(config: Config, context: Context) -> str:
             f' {cause}, so the order is not PhysX\'s. env.scene["robot"].joint_names has it, '
             "and so does a LEAPP export in the run's folder."
         )
+    if not context.robot.joint_names:
+        return " For Isaac Lab's own G1 or H1, that is --robot g1 or h1 with --joints isaaclab."
     if any(preset.isaaclab_order for preset in context.robot.presets[:1]):
         return " For Isaac Lab's own model of this robot, --joints isaaclab does it."
     return ""
