@@ -215,7 +215,7 @@ def _merge_drafts(
         if isinstance(value, Assumed):
             is_in_doubt = value.warning and key not in overridden
             if is_in_doubt and has_runs:  # they can tell
-                return Unknown(value.warning)
+                return Unknown(f"the runs do not show whether the {value.fact}. Record one that does.")
             result.facts[value.fact] = value.reason
             if is_in_doubt:
                 result.warnings.append(value.warning)

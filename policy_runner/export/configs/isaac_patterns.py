@@ -50,9 +50,12 @@ class JointPatterns:
         names = self.joints if among is None else among
         return [name for name in names if any(map(expression.fullmatch, self._robot.spellings(name)))]
 
-    def members(self, section: Section, key: str) -> list[str]:
-        """The joints that any of a list of patterns matches."""
-        found = {name for text in section.get(key, list[str]) for name in self.matches(text, section, key)}
+    def members(self, section: Section, key: str, required: bool = False) -> list[str]:
+        """The joints that any of a list of patterns matches; with `required`, at least one."""
+        patterns = section.get(key, list[str])
+        found = {name for pattern in patterns for name in self.matches(pattern, section, key)}
+        if required and not found:
+            raise self._unmatched("|".join(patterns), section, key)
         return [name for name in self.joints if name in found]
 
     def first_values(self, section: Section, key: str, joints: Sequence[str]) -> list[Any]:

@@ -43,7 +43,7 @@ class Ledger:
         )
         warning = (
             f"{origin} has unknown keys, which are not used: {_listed(outside)}. "
-            "If your own code reads them, check the bundle against a recorded run with --run."
+            "If your own code reads them, only a recorded run can show whether the bundle is right."
         )
         return [todo] * bool(inside), [warning] * bool(outside)
 

@@ -118,9 +118,8 @@ def _joints(task: TrainingTask) -> tuple[dict[str, Data], list[str]]:
             wrapper, entry = entry, entry.child("base_cfg")
             wrapper.ignore_rest("they delay the simulated motor")
         entry.ignore_listed(_MOTOR_KEYS)
-        members = patterns.members(
-            entry, "joint_names_expr" if "joint_names_expr" in entry else "target_names_expr"
-        )
+        key = "joint_names_expr" if "joint_names_expr" in entry else "target_names_expr"
+        members = patterns.members(entry, key, required=_is_joint_drive(entry))
         gains = _gains(entry) | effort_limit(entry.get("effort_limit", float, None))
         for name in members if _is_joint_drive(entry) else ():
             table[name] |= gains
@@ -153,7 +152,7 @@ def _action(task: TrainingTask, name: str, entry: Section, actuated: list[str]) 
         )
     if not actuated:
         return open_action(entry, "position" if name == "joint_pos" else unknown_action(name))
-    chosen = task.patterns.members(entry, "actuator_names")
+    chosen = task.patterns.members(entry, "actuator_names", required=True)
     joints = [joint for joint in actuated if joint in chosen]
     target = _target(name, entry, [task.draft.data["joints"][joint].get("kp") for joint in joints])
     # Joint actions ignore the flag now. The releases that said `asset_name` followed it.

@@ -126,6 +126,9 @@ def test_a_passive_joint_is_asked_for_unless_env_yaml_names_the_actuators(tmp_pa
         "linkage": {"default": 0, "kp": 0, "kd": 0, "damping_kd": 1.5},
         "knee": {"default": 0.3, "kp": 45, "kd": 2, "effort_limit": 20},
     }
+    run.set_metadata({})
+    with pytest.raises(InputError, match="'knee' matches none of the joints"):  # they are not all passive
+        run.export(joints="a,b,c")
 
 
 def test_gains_that_are_only_placeholders_are_left_to_supply(tmp_path):
