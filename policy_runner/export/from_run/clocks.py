@@ -140,9 +140,9 @@ def _guesses(timeline: _Timeline, y: Array) -> Iterator[Clock]:
         return
     here, around = y[middle], y[middle - 1] + y[middle + 1]
     twice_cosine, constant = np.polyfit(here, around, 1)
-    if np.abs(around - twice_cosine * here - constant).max() > 0.1 * np.ptp(here) or abs(twice_cosine) >= 2:
-        return
-    yield Clock(math.acos(twice_cosine / 2) * to_hertz)
+    is_steady = np.abs(around - twice_cosine * here - constant).max() <= 4 * _TOLERANCE * np.ptp(here)
+    if is_steady and abs(twice_cosine) < 2:
+        yield Clock(math.acos(twice_cosine / 2) * to_hertz)
 
     clear = (np.abs(here) > 0.3 * np.abs(here).max()) & (np.abs(norm[middle] - norm[middle - 1]) < 0.02)
     hertz = np.arccos(np.clip(around[clear] / here[clear] / 2, -1, 1)) * to_hertz
@@ -151,7 +151,8 @@ def _guesses(timeline: _Timeline, y: Array) -> Iterator[Clock]:
         below = hertz < ceiling - 1e-3
         if below.any() and np.ptp(speed[below]) > 1e-3:
             gain, frequency = np.polyfit(speed[below], hertz[below], 1)
-            yield Clock(float(frequency), float(gain), ceiling)
+            if np.median(np.abs(frequency + gain * speed[below] - hertz[below])) < 0.02 * frequency:
+                yield Clock(float(frequency), float(gain), ceiling)
 
 
 def _basis(cycles: Array, restarted: Mask) -> Array:

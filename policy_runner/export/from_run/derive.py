@@ -50,7 +50,8 @@ def derive(runs: Sequence[RecordedRun], inputs: Mapping[str, Sequence[Array]]) -
     """`inputs` has each model input's rows, run by run."""
     rows, rate = Rows.join(runs), find_rate(runs)
     tensors = {name: np.vstack(parts) for name, parts in inputs.items()}
-    drives, seen, raw_clip = _read(rows, np.hstack(list(tensors.values())), rate)
+    obs = np.hstack(list(tensors.values()))
+    drives, seen, raw_clip = _read(rows, obs, rate)
 
     ends = np.cumsum([tensor.shape[1] for tensor in tensors.values()]).tolist()
     blocks = {
@@ -98,7 +99,7 @@ def derive(runs: Sequence[RecordedRun], inputs: Mapping[str, Sequence[Array]]) -
         {source.variant: {"size": sizes[source.variant]} for source in sources if source.term == "input"},
         [
             *doubts.about_delays(seen.slots),
-            *doubts.about_length(seen.slots, rows),
+            *doubts.about_length(seen.slots, rows, obs),
             *doubts.about_pose(joints),
         ],
         not drives.doubts and all(reading.term or reading.doubt for reading in readings),

@@ -2,9 +2,12 @@
 
 from itertools import pairwise
 
+import numpy as np
+
+from policy_runner.core.state import Array
 from policy_runner.export.configs.draft import Data
 from policy_runner.export.from_run.numbers import digits, spans
-from policy_runner.export.from_run.rows import Rows
+from policy_runner.export.from_run.rows import Mask, Rows
 from policy_runner.export.from_run.slots import Slot
 
 _BIAS = 0.05  # rad: more than training adds to an encoder
@@ -27,16 +30,25 @@ def about_delays(slots: list[Slot]) -> list[str]:
     ]
 
 
-def about_length(slots: list[Slot], rows: Rows) -> list[str]:
-    """Frames that are older than the run is long never change, and would pass for constants."""
+def about_length(slots: list[Slot], rows: Rows, obs: Array) -> list[str]:
+    """A frame that is so old that no change reached it before the run ended would pass for a constant."""
     ages = sorted({slot.age or 0 for slot in slots})
     stride = max((older - newer for newer, older in pairwise(ages)), default=0)
-    if ages[-1] + stride <= rows.step.max():
+    changed = obs != rows.first(obs)
+    since_change = np.max([part.sum(axis=0) for part in _after_first(changed, rows)], axis=0)
+    barely = obs[0, (since_change > 0) & (since_change <= stride)]
+    hidden = [i for i, slot in enumerate(slots) if slot.age is None and (barely == obs[0, i]).any()]
+    if not hidden:
         return []
     return [
-        f"{spans([i for i, slot in enumerate(slots) if slot.age in (None, ages[-1])])}: the history reaches back "
-        f"{ages[-1]} rows or more, as far as the runs do. Record a run that is twice as long as the history."
+        f"{spans(hidden)}: constants, or frames of the history that no change reached before the runs ended. "
+        "Record a run that goes on for longer than the history after each signal has first changed."
     ]
+
+
+def _after_first(changed: Mask, rows: Rows) -> list[Mask]:
+    """Run by run, whether each slot has changed by each row."""
+    return [np.logical_or.accumulate(part) for part in np.split(changed, np.flatnonzero(rows.step == 0)[1:])]
 
 
 def about_pose(joints: Data) -> list[str]:

@@ -113,10 +113,10 @@ def _repairs(rows: Rows) -> Iterator[tuple[str, Rows]]:
         ("action", *_TARGETS),
         _SENSORS,
         (*_SENSORS, "command"),
-        ("command",),
+        *((key,) for key in (*_SENSORS, "command")),
     ):
         keys = [key for key in group if key in arrays]
-        for shift, when in ((1, "next"), (-1, "previous")):
+        for shift, when in ((1, "next"), (-1, "previous")) if keys else ():
             fault = f"{', '.join(keys)}: the rows are shifted by one: each holds the {when} step's values. {_TOGETHER}"
             yield fault, _with(rows, {key: np.roll(arrays[key], shift, axis=0) for key in keys})
     if "imu_quat_wxyz" in arrays:
@@ -183,5 +183,5 @@ def _reset_row(run: RecordedRun) -> int | None:
     again |= (distinct < 0.7 * np.roll(distinct, 1) - enough) & (distinct < np.roll(distinct, -1) - enough)
     moved = np.abs(run.joint_pos - run.joint_pos[0]).max(axis=1)
     again |= (moved == 0) & (np.roll(moved, 1) > 0.01)
-    again[0] = False
+    again[[0, -1]] = False  # an array that was rolled has its first row last
     return int(np.argmax(again)) if again.any() else None

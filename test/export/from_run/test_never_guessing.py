@@ -88,7 +88,13 @@ def test_a_history_that_is_longer_than_the_run(tmp_path):
     run = stack.record(
         [(0, (0.5, 0, 0)), (9, (0, 0, 0)), (20, (0.1, 0.2, 0.3)), (31, (0.3, -0.1, 0.1))], rows=50
     )
-    assert "Record a run that is twice as long as the history" in todo_of(stack, tmp_path, run)
+    assert "goes on for longer than the history" in todo_of(stack, tmp_path, run)
+
+
+def test_a_command_that_first_changes_too_late_to_reach_the_oldest_frames(tmp_path):
+    stack = with_terms(ages=range(20))
+    run = stack.record([(0, (0.5, 0, 0)), (60, (0, 0, 0)), (90, (0.2, 0, 0.3)), (182, (0.1, 0.2, 0.1))])
+    assert "slots 493, 520: constants, or frames of the history" in todo_of(stack, tmp_path, run)
 
 
 def test_wheels_without_their_velocity_targets(tmp_path):
@@ -175,6 +181,7 @@ def shifted(keys, by):
         (in_the_world("base_lin_vel", "base_pos"), "base_lin_vel: it is in the world frame"),
         (shifted(("obs",), 1), "obs: the rows are shifted by one"),
         (shifted(SENSORS, 1), "joint_pos, .*: the rows are shifted by one"),
+        (shifted(("joint_pos",), -1), "joint_pos: the rows are shifted by one"),
         (shifted(("action",), -1), "action: the rows are shifted by one"),
         (shifted(("joint_target",), -1), "joint_target.*: the rows are shifted by one"),
     ],
