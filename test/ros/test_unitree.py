@@ -12,6 +12,9 @@ from policy_runner.core.presets import load_preset
 
 pytestmark = pytest.mark.timeout(900)  # the first test may compile the messages
 
+# The test's motors report a speed and never move, so that each slot has numbers of its own.
+UNITREE = {"output": "unitree", "guards__frozen__enabled": False}
+
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
@@ -19,7 +22,7 @@ def bundle(tmp_path_factory):
 
 
 def open_g1(stack, ros, folder, bundle, **parameters):
-    rig = stack.enter_context(ros.open_rig(folder, bundle, output="unitree", **parameters))
+    rig = stack.enter_context(ros.open_rig(folder, bundle, **UNITREE, **parameters))
     rig.state = lambda **fields: low_state("hg", rig.time_ns // 10**6, **fields)
     rig.healthy = {"lowstate": rig.state}
     rig.targets = rig.listen(message_class("hg", "LowCmd"), "lowcmd")
@@ -148,7 +151,7 @@ def test_a_go2s_battery_and_standard_topics(ros, packages, tmp_path):
         return message
 
     front = write_unitree_bundle(tmp_path / "go2", "go2", sorted(load_preset("go2").joints)[:6])
-    with ros.open_rig(tmp_path, front, output="unitree", unlisted_motors="damp", state_rate=25.0) as rig:
+    with ros.open_rig(tmp_path, front, **UNITREE, unlisted_motors="damp", state_rate=25.0) as rig:
         rig.healthy = {"lowstate": state}
         rig.targets = rig.listen(message_class("go", "LowCmd"), "lowcmd")
         joints, imus = rig.listen(JointState, "joint_states"), rig.listen(Imu, "imu")
@@ -177,6 +180,7 @@ def test_a_hot_motor_shows_in_the_diagnostics(rig):
     state = rig.state()
     state.motor_state[3].temperature = np.array([50, 85], np.int16)
     rig.step(answered=False, lowstate=state)
+    rig.wait(lambda: "85 C" in rig.status("motors")[0].message)
     status, values = rig.status("motors")
     assert (status.level, status.message) == (status.WARN, "hottest: left_knee_joint, 85 C")
     assert len(values) == 29
