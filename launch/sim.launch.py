@@ -15,6 +15,7 @@ DEMO_POLICY = DATA_DIR / "demo" / "policy"
 SHARED = {
     "policy": "The bundle's folder. Default: the demo's.",
     "policies": "More bundles to switch to, as [a, b].",
+    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
 }
 SIMULATOR = {
     "robot": "The MJCF file. Default: the demo quadruped.",
@@ -28,7 +29,6 @@ SIMULATOR = {
 }
 CONTROLLER = {
     "autostart": "Start without a call to ~/start. Default: true.",
-    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
     "record": "A folder that gets a recording of the whole run.",
 }
 OTHERS = {

@@ -150,7 +150,9 @@ def sim(
         print_json({**msgspec.structs.asdict(outcome), "ros": ros, "sweep": by_name})
     else:
         print_assumptions(outcome)
-        _print_sweep(margins, f"One disturbance at a time: {trials} runs of {trial.seconds:g} s a level")
+        _print_sweep(
+            margins, f"One disturbance at a time: {trials} runs of {trial.seconds:g} s a level", seed
+        )
 
 
 def _sweep(
@@ -168,20 +170,28 @@ def _sweep(
             m.disturbance: m
             for m in sweep_disturbances(run, scenario, undisturbed, names, trials, advance, processes)
         }
-    return [margins.get(name) or Margin(name, 0.0, None, None, "the base is fixed", []) for name in LADDERS]
+    return [
+        margins.get(name) or Margin(name, 0.0, None, None, "the base is fixed", 0.0, []) for name in LADDERS
+    ]
 
 
-def _print_sweep(margins: list[Margin], title: str) -> None:
-    table = new_table(title, "", "survives all", "at vx", "beyond that, survives", "first failure")
+def _print_sweep(margins: list[Margin], title: str, seed: int) -> None:
+    columns = "always survives", "at vx", "beyond that, survives", f"seed {seed} survives", "first failure"
+    table = new_table(title, "", *columns)
     for margin in margins:
         unit = _UNITS[margin.disturbance]
-        beyond = [level for level in margin.levels if level.level > margin.survives]
+        if not margin.levels:
+            table.add_row(margin.disturbance, "", "", "none tried", "", margin.cause)
+            continue
+        speed = next((level.speed for level in margin.levels if level.level == margin.always_survives), None)
+        beyond = [level for level in margin.levels if level.level > margin.always_survives]
         table.add_row(
             margin.disturbance,
-            f"{margin.survives:g}{unit}" if margin.levels else "",
-            "" if margin.speed is None else f"{margin.speed:.2f} m/s",
+            f"{margin.always_survives:g}{unit}",
+            "" if speed is None else f"{speed:.2f} m/s",
             "\n".join(f"{level.survived} of {level.trials} at {level.level:g}{unit}" for level in beyond)
             or "none tried",
-            margin.cause.partition(" (limit")[0],
+            f"{margin.survives:g}{unit}",
+            beyond[0].cause if beyond else "",
         )
     console.print(table)

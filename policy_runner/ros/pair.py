@@ -23,6 +23,7 @@ from policy_runner.ros.isolation import isolated_environment
 from policy_runner.sim.outcome import Progress, SimOutcome
 
 _START_SECONDS = 60.0  # loading included
+_REFUSAL_SECONDS = 5.0  # that an autostart may wait for its checks
 _SILENCE_SECONDS = 60.0
 _EXIT_SECONDS = 10.0
 _PR_SET_PDEATHSIG = 1
@@ -30,6 +31,7 @@ _PR_SET_PDEATHSIG = 1
 
 class _Line(msgspec.Struct):
     progress: Progress | None = None
+    warning: str = ""
     outcome: SimOutcome | None = None
 
 
@@ -114,7 +116,7 @@ def run_pair(
     sim_parameters: Mapping[str, Any],
     watch: Callable[[Progress], None] | None = None,
 ) -> tuple[SimOutcome, list[str]]:
-    """Run a scenario to its end. Returns its outcome, and the warnings that the nodes logged."""
+    """Run a scenario to its end. Returns its outcome, and the warnings that the nodes logged while the robot moved."""
     if not ros_available():
         raise InstallError(
             "rclpy is not installed. Source ROS 2, or on x86-64 Linux install its wheels "
@@ -128,14 +130,15 @@ def run_pair(
             "use_sim_time": bool(sim_parameters.get("lock_step")),
             **policy_parameters,
         }
-        sim = stack.enter_context(
-            start_node("sim_node", {**sim_parameters, "report": True}, environment, folder)
-        )
+        sim_parameters = {**sim_parameters, "report": True, "start_after": _REFUSAL_SECONDS}
+        sim = stack.enter_context(start_node("sim_node", sim_parameters, environment, folder))
         policy = stack.enter_context(start_node("policy_node", policy_parameters, environment, folder))
-        started = time.monotonic()
+        started, warnings = time.monotonic(), list[str]()
         for line in _lines(sim, policy):
             if line.outcome:
-                return line.outcome, _warnings(sim) + _warnings(policy)
+                return line.outcome, warnings
+            if line.warning:
+                warnings.append(line.warning)
             waiting = line.progress and line.progress.mode in ("passive", "stand")
             if waiting and time.monotonic() - started > _START_SECONDS:
                 raise policy.failure()
@@ -159,9 +162,3 @@ def _lines(sim: Child, policy: Child) -> Iterator[_Line]:
             yield from (msgspec.json.decode(line, type=_Line) for line in lines if line.startswith(b"{"))
         elif time.monotonic() - heard > _SILENCE_SECONDS:
             raise PolicyRunnerError(f"sim_node: no sign of life for {_SILENCE_SECONDS:g} s")
-
-
-def _warnings(child: Child) -> list[str]:
-    """Without those from before and after the run, when each node waits for the other."""
-    text = child.log.read_text(errors="replace").split("mode: ramp", 1)[-1].split("mode: damp")[0]
-    return [line.split("]: ", 1)[-1] for line in text.splitlines() if line.startswith("[WARN]")]

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 from geometry_msgs.msg import TwistStamped
+from rcl_interfaces.msg import Log
 from rclpy.qos import QoSProfile
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Float64MultiArray, String
@@ -91,7 +92,12 @@ class SimNode:
         if robot.legs:
             estimates = f"{settings.controller}/debug/base_velocity"
             ros.create_subscription(TwistStamped, estimates, self._hear_estimate, 10)
-        self._services = {"lie_down": ros.create_client(Trigger, f"{settings.controller}/lie_down")}
+        if settings.report:
+            ros.create_subscription(Log, "/rosout", self._hear_log, 100)
+        self._services = {
+            name: ros.create_client(Trigger, f"{settings.controller}/{name}")
+            for name in ("start", "lie_down")
+        }
         self._executor = make_executor(ros, time.monotonic)
         self._stack.callback(self._executor.close)
         self._sent: dict[int, float] = {}  # when each recent stamp was published
@@ -101,6 +107,8 @@ class SimNode:
         self._locked = False  # the controller is commanding, so each sample waits for its answer
         self._unsettled = False  # answers to samples from before the lock may still be on their way
         self._reported = 0.0
+        self._idle_since = time.monotonic()
+        self._start_call: Any = None
 
     def run(self) -> int:
         """Until the scenario ends or a signal comes. Returns the exit code: 1 for a fall."""
@@ -113,6 +121,7 @@ class SimNode:
         with self._stack:
             while not world.done and not self._stop.raised:
                 self._operate(steps)
+                self._start_if_idle()
                 self._sense()
                 if settings.lock_step and self._locked:
                     self._await_answer()
@@ -128,7 +137,7 @@ class SimNode:
                 self._report_progress()
             finished, outcome = world.done, world.outcome()
         if settings.report:
-            print(msgspec.json.encode({"outcome": outcome}).decode(), flush=True)
+            _print_line(outcome=outcome)
         if finished:
             log.info("%s", outcome.verdict())
         return int(finished and not outcome.upright)
@@ -148,6 +157,21 @@ class SimNode:
             )
         if request := world.take_request():
             self._services[request].call_async(Trigger.Request())
+
+    def _start_if_idle(self) -> None:
+        """An autostart waits in silence for the checks to pass, whereas a call is told which one fails."""
+        world, client, now = self._world, self._services["start"], time.monotonic()
+        if not world.scenario.start_after or world.run_time:
+            return
+        # Until the two nodes have found each other, a refusal would say nothing about the robot.
+        heard = any(publisher and publisher.get_subscription_count() for publisher in self._sensors)
+        if world.mode not in ("passive", "stand") or not (heard and client.service_is_ready()):
+            self._idle_since, self._start_call = now, None
+        elif self._start_call is None:
+            if now - self._idle_since > world.scenario.start_after:
+                self._start_call = client.call_async(Trigger.Request())
+        elif self._start_call.done() and not (reply := self._start_call.result()).success:
+            world.refuse_start(reply.message)
 
     def _sense(self) -> None:
         # Sim time starts at one second, because to ROS a time of zero means no clock.
@@ -215,11 +239,20 @@ class SimNode:
     def _hear_fault(self, message: String) -> None:
         self._world.report(self._world.mode, message.data)
 
+    def _hear_log(self, message: Log) -> None:
+        # Before and after the run, the nodes only warn that they wait for each other.
+        if message.level == logging.WARNING and self._world.mode in ("ramp", "run"):
+            _print_line(warning=message.msg)
+
     def _report_progress(self) -> None:
         report, now = self._settings.report, time.monotonic()
         if report and now - self._reported >= _REPORT_SECONDS:
             self._reported = now
-            print(msgspec.json.encode({"progress": self._world.progress()}).decode(), flush=True)
+            _print_line(progress=self._world.progress())
         elif not report and self._world.scenario.tour and now - self._reported >= 1.0:
             self._reported = now
             log.info("%s", self._world.progress().line())
+
+
+def _print_line(**fields: Any) -> None:
+    print(msgspec.json.encode(fields).decode(), flush=True)

@@ -6,7 +6,7 @@ from policy_runner.core import rotations
 from policy_runner.sim.robot import SimRobot
 from policy_runner.sim.scenario import Scenario
 
-_FIRST, _BETWEEN, _DURATION = 3.0, 4.0, 0.1  # s
+_FIRST, _BETWEEN, _DURATION = 3.0, 4.0, 0.05  # s
 
 
 class Pushes:

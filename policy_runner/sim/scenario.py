@@ -28,7 +28,7 @@ class Scenario(Record, frozen=True):
     push: Annotated[
         float,
         doc(
-            "Sideways push of 0.1 s, in m/s gained: at 3 s, then every 4 s from the other side.", ge=0, le=20
+            "Sideways push of 50 ms, in m/s gained: at 3 s, then every 4 s from the other side.", ge=0, le=20
         ),
     ] = 0.0
     onset: Annotated[
@@ -55,8 +55,22 @@ class Scenario(Record, frozen=True):
         True
     )
     driver_timeout: Annotated[
-        float, doc("Seconds without a command until the driver damps.", gt=0, le=60)
+        float,
+        doc(
+            "Seconds without a command until the driver damps. ros2_control's controllers never time out.",
+            gt=0,
+            le=60,
+        ),
     ] = 0.1
+    start_after: Annotated[
+        float,
+        doc(
+            "Call `~/start` once the policy node has stood idle this many seconds, and end the run if it refuses. "
+            "0 never calls it.",
+            ge=0,
+            le=3600,
+        ),
+    ] = 0.0
     viewer: Annotated[bool, doc("Open the MuJoCo viewer, with keyboard driving.")] = False
     video: Annotated[str, doc("Write the run to this .mp4 or .gif file.")] = ""
 

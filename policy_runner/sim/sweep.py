@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -34,13 +35,17 @@ class Level:
 
 @dataclass(frozen=True)
 class Margin:
-    """The most of one disturbance that the policy always survives, and the least that it does not."""
+    """How much of one disturbance the policy survives. `survives` to `cause` are of each level's first trial alone.
+
+    That trial has the scenario's own seed and no onset, so one plain run repeats it.
+    """
 
     disturbance: str
-    survives: float  # in every trial, at every level up to this one
-    fails: float | None  # in at least one trial; None if it survived the whole ladder
-    speed: float | None  # at `survives`
+    survives: float  # at every level up to this one
+    fails: float | None  # None if it survived the whole ladder
+    speed: float | None  # mean vx at `survives`
     cause: str  # at `fails`
+    always_survives: float  # in every trial, at every level up to this one
     levels: list[Level]
 
 
@@ -63,17 +68,16 @@ def sweep(
             )
             run_all = stack.enter_context(pool).imap
         for disturbance in disturbances:
-            ladder, levels = LADDERS[disturbance], list[Level]()
+            ladder, results = LADDERS[disturbance], dict[float, list[SimOutcome]]()
             for level in ladder:
-                outcomes = []
+                outcomes = results[level] = []
                 for outcome in run_all(run, _trials(replace(scenario, **{disturbance: level}), trials)):
                     outcomes.append(outcome)
                     advance(1)
-                levels.append(_level(level, outcomes))
-                if not levels[-1].survived:
+                if not any(outcome.upright for outcome in outcomes):
                     break
-            advance(trials * (len(ladder) - len(levels)))
-            yield _margin(disturbance, levels, _speed([undisturbed]))
+            advance(trials * (len(ladder) - len(results)))
+            yield _margin(disturbance, results, undisturbed)
 
 
 def _trials(scenario: Scenario, count: int) -> Iterator[Scenario]:
@@ -85,20 +89,24 @@ def _trials(scenario: Scenario, count: int) -> Iterator[Scenario]:
 
 def _level(level: float, outcomes: Sequence[SimOutcome]) -> Level:
     upright = [outcome for outcome in outcomes if outcome.upright]
-    causes = [
-        "fell" if each.ending == "fall" else each.fault or each.cause for each in outcomes if not each.upright
-    ]
+    cause = next((_cause(outcome) for outcome in outcomes if not outcome.upright), "")
     share = len(upright) / len(outcomes)
-    return Level(level, len(upright), len(outcomes), share, _speed(upright), causes[0] if causes else "")
+    return Level(level, len(upright), len(outcomes), share, _speed(upright), cause)
 
 
-def _margin(disturbance: str, levels: list[Level], speed: float | None) -> Margin:
-    survives = 0.0
-    for level in levels:
-        if level.survived < level.trials:
-            return Margin(disturbance, survives, level.level, speed, level.cause, levels)
-        survives, speed = level.level, level.speed
-    return Margin(disturbance, survives, None, speed, "", levels)
+def _margin(disturbance: str, results: dict[float, list[SimOutcome]], undisturbed: SimOutcome) -> Margin:
+    levels = [_level(level, outcomes) for level, outcomes in results.items()]
+    always = max((each.level for each in takewhile(lambda each: each.share == 1, levels)), default=0.0)
+    survives, last = 0.0, undisturbed
+    for level, (first, *_) in results.items():
+        if not first.upright:
+            return Margin(disturbance, survives, level, _speed([last]), _cause(first), always, levels)
+        survives, last = level, first
+    return Margin(disturbance, survives, None, _speed([last]), "", always, levels)
+
+
+def _cause(outcome: SimOutcome) -> str:
+    return "fell" if outcome.ending == "fall" else outcome.fault or outcome.cause
 
 
 def _speed(outcomes: Sequence[SimOutcome]) -> float | None:

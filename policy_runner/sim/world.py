@@ -76,7 +76,7 @@ class World:
         self._failure: tuple[Ending, str, float] | None = None  # the first, with its cause and run time
         self._limp = _is_limp(spec)
         self._lingered = 0.0
-        self._asked_to_lie_down = False
+        self._asked_to_lie_down = self._refused = False
 
     @property
     def time(self) -> float:
@@ -84,7 +84,7 @@ class World:
 
     @property
     def done(self) -> bool:
-        if any(display.closed for display in self._displays):
+        if self._refused or any(display.closed for display in self._displays):
             return True
         if self._keyboard() is not None or self._legs[-1].until == math.inf:
             return False
@@ -133,7 +133,8 @@ class World:
             self._meter.compare(estimate, true)
 
     def refuse_start(self, reason: str) -> None:
-        self.fault = f"no start: {reason}"
+        """This ends the run."""
+        self.fault, self._refused = f"no start: {reason}", True
         self._fail("no_start", f"the start was refused: {reason}")
 
     def receive(self, command: Array) -> None:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from support.corpus_bundles import POLICIES, corpus_bundle
-from support.environment import run_json
+from support.environment import need_rclpy, run_json
 from support.frames import make_supervisor
 
 from policy_runner.core.errors import InputError
@@ -119,6 +119,22 @@ def test_a_refused_start_ends_the_run_with_its_reason():
     outcome = local.run_local(make_supervisor(DEMO_POLICY), Scenario(noise=100, seconds=1))
     assert not outcome.upright and outcome.fault.startswith("no start: imu: tilt")
     assert outcome.verdict().startswith("The policy never ran: the start was refused: imu: tilt")
+
+
+def test_a_refused_start_is_a_verdict_over_ros_too(tmp_path):
+    need_rclpy()
+    robot = tmp_path / "robot.xml"
+    robot.write_text(DEMO_ROBOT.read_text().replace('<site name="imu"', '<site euler="3 0 0" name="imu"'))
+    result = run_json("policy-runner", "sim", DEMO_POLICY, "--robot", robot, "--ros", expect=1)
+    assert result["ending"] == "no_start" and "refused: imu: tilt is 17" in result["cause"]
+
+
+def test_a_model_that_fails_on_a_shape_is_named_in_the_verdict(monkeypatch):
+    supervisor = make_supervisor(DEMO_POLICY, ramp_time=0.2)
+    monkeypatch.setattr(supervisor.policy, "advance_on", lambda *_, **__: np.zeros(12) + np.zeros(3))
+    outcome = local.run_local(supervisor, Scenario(seconds=1))
+    assert not outcome.upright and "shapes (12,) (3,)" in outcome.verdict()
+    assert outcome.verdict().startswith("The policy never ran: ")
 
 
 @pytest.mark.parametrize("blend_time", [0.2, 0.5])

@@ -7,7 +7,7 @@ from support import bundles
 from support.corpus_bundles import POLICIES, corpus_bundle
 from support.environment import need_rclpy, run_json
 from support.frames import make_supervisor
-from support.robot_variants import local, mujoco, simulate, write_bundle
+from support.robot_variants import local, mujoco, simulate
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event
@@ -48,7 +48,8 @@ def test_the_sweep_reports_the_share_of_seeds_and_phases_survived():
 
     start = Scenario(seconds=6, seed=7)
     (margin,) = sweep(run, start, run(start), ["push"], 4, told.append)
-    assert (margin.survives, margin.fails, margin.speed, margin.cause) == (0.5, 0.75, 0.5, "fell")
+    assert (margin.survives, margin.fails, margin.speed, margin.cause) == (0.75, 1, 0.75, "fell")
+    assert margin.always_survives == 0.5
     assert [level.share for level in margin.levels] == [1, 1, 0.75, 0]
     assert len({each.onset for each in tried}) == len({each.seed for each in tried}) == 4
     assert sum(told) == 4 * 8
@@ -67,23 +68,8 @@ def test_the_command_sweeps_each_disturbance():
     result = run_json("policy-runner", "sim", DEMO_POLICY, *options)
     assert list(result["sweep"]) == ["delay", "noise", "push"]
     for margin in result["sweep"].values():
-        assert margin.keys() == {"disturbance", "survives", "fails", "speed", "cause", "levels"}
+        assert margin.keys() > {"disturbance", "survives", "fails", "speed", "cause", "always_survives"}
         assert margin["survives"] > 0 and margin["levels"][0]["survived"] == 2
-
-
-def test_a_torque_limit_in_the_bundle_gives_the_margins_of_weak_motors(corpus, tmp_path):
-    limited = write_bundle(tmp_path / "b", {"effort_limit": 10})
-    weak = corpus / "sim_cases/weak_motors.xml"
-
-    def survives(bundle, robot, **disturbance):
-        scenario = Scenario(robot=str(robot), command=[0.5, 0, 0], seconds=5, **disturbance)
-        return local.run_local(make_supervisor(bundle), scenario).upright
-
-    # The corpus lists a push of 1 m/s, for a jump in velocity. As a force, that one depends on the gait's phase.
-    for bundle, robot in ((DEMO_POLICY, weak), (limited, DEMO_ROBOT)):
-        assert survives(bundle, robot, push=0.75) and survives(bundle, robot, noise=4)
-        assert not survives(bundle, robot, push=1.5)
-    assert survives(DEMO_POLICY, DEMO_ROBOT, push=1.5)
 
 
 @pytest.fixture

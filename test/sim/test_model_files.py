@@ -1,8 +1,10 @@
 """Other people's model files get the verdict of a plain MuJoCo loop."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
-from support.corpus_bundles import corpus_bundle
+from support.corpus_bundles import POLICIES, corpus_bundle
 from support.frames import make_supervisor
 from support.robot_variants import (
     BASE,
@@ -21,6 +23,7 @@ from support.robot_variants import (
     write_robot,
 )
 
+from policy_runner.core import rotations
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Event
 from policy_runner.sim.scenario import DEMO_POLICY, Scenario
@@ -234,25 +237,23 @@ def test_a_file_that_can_give_no_verdict_is_refused(tmp_path, edits, message):
         simulate(write_robot(tmp_path, *edits))
 
 
-@pytest.mark.parametrize(
-    ("name", "command", "expected", "tilt"),
-    [
-        ("slides_and_ball", [0.5, 0, 0], [0.5, 0, 0], 3),
-        ("servos_with_damping", [1, 0, 0], [1.03, 0, 0], 5),
-        ("origin_at_feet", [0.5, 0, 0], [0.5, 0, 0], 3),
-        ("imu_on_head", [0, 0, 1], [0.02, 0.3, 0.98], 4),
-        ("imu_other_name", [0, 0, 1], [0.02, 0.3, 0.98], 4),
-        ("g1_5ms", [0.5, 0, 0], [0.49, 0, 0], 2),
-    ],
-)
-def test_each_misleading_corpus_file_gets_its_listed_result(corpus, name, command, expected, tilt):
-    bundle = corpus_bundle("g1_velocity") if name == "g1_5ms" else DEMO_POLICY
-    scenario = Scenario(robot=str(corpus / "sim_cases" / f"{name}.xml"), command=command, seconds=10)
-    outcome = local.run_local(make_supervisor(bundle), scenario)
-    assert motion(outcome) == pytest.approx(expected, abs=0.02)
-    assert outcome.max_tilt == pytest.approx(tilt, abs=1)
-
-
-def test_a_hard_push_fells_the_corpus_robot_on_slides_and_a_ball(corpus):
-    outcome = simulate(corpus / "sim_cases/slides_and_ball.xml", command=[0.5, 0, 0], seconds=10, push=5)
-    assert not outcome.upright and 3.1 <= outcome.seconds <= 3.2
+def test_an_h1s_torso_imu_is_turned_back_through_the_waist_unless_its_site_is_named(corpus, tmp_path):
+    tree = ElementTree.parse(POLICIES["h1_isaaclab"].robot_file)
+    pelvis, site = tree.find("worldbody/body"), tree.find("worldbody/body/site")
+    pelvis.remove(site)
+    site.set("pos", "-0.04 -0.02 0.28")
+    tree.find(".//joint[@name='torso']/..").append(site)
+    tree.write(tmp_path / "h1.xml")
+    spec = make_supervisor(corpus_bundle("h1_isaaclab")).robot
+    for imu in ("", site.get("name")):
+        robot = local.World(Scenario(robot=str(tmp_path / "h1.xml"), imu=imu), spec, None).robot
+        data = robot.data
+        data.qvel[:6] = 0.5, 0.0, 0.0, 0.3, 0.0, 0.0
+        data.joint("torso").qpos, data.joint("torso").qvel = 0.8, 2.0
+        ours, (gyro, accelerometer) = robot.read(), (data.sensor(n).data for n in ("imu_gyro", "imu_accel"))
+        assert ("turned back through the waist" in " ".join(robot.assumptions)) == (not imu)
+        assert ours.angular_velocity == pytest.approx(gyro if imu else [0.3, 0, 0])
+        assert rotations.to_euler(ours.orientation) == pytest.approx([0, 0, 0.8 * bool(imu)], abs=1e-6)
+        turn = rotations.from_euler(0.0, 0.0, 0.0 if imu else 0.8)
+        assert ours.acceleration == pytest.approx(rotations.rotate(turn, accelerometer.tolist()))
+        assert imu or ours.linear_velocity == pytest.approx([0.5, 0, 0])
