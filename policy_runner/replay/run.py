@@ -101,6 +101,8 @@ class _Replay:
                 error = comparison.after(sample, time, expected, replayed)
                 if self._trace:
                     self._trace.add(time, sample, expected, replayed, error)
+                    if result.difference:
+                        self._trace.note("first difference", result.difference.time)
             self._note_change(time, replayed, source.guard(sample))
             if replayed.rows is not None:
                 result.ticks += 1
@@ -142,6 +144,8 @@ class _Replay:
 
     def _note_change(self, time: float, outcome: TickResult, guard: str) -> None:
         fault = guard or outcome.fault
+        if fault and self._trace:
+            self._trace.note("first fault", time)
         # A cause quotes its measurement, which differs on every tick and makes it no new cause.
         standing = (outcome.mode, outcome.policy, fault and _NUMBER.sub("", fault))
         if standing != self._standing:

@@ -5,12 +5,11 @@ from html import escape
 
 from policy_runner.core.files import DATA_DIR
 from policy_runner.replay.frame_source import FrameSource
-from policy_runner.replay.report.charts import line_chart, mode_strip
-from policy_runner.replay.report.trace import SERIES, Trace
+from policy_runner.replay.report.trace import Trace
 from policy_runner.replay.report.training_range import FAR
+from policy_runner.replay.report.views import TimeView
 from policy_runner.replay.request import ReplayResult
 
-_WIDE = 1100
 _MAX_OUTLIERS = 30
 _BADGES = {True: "pass", False: "fail", None: "replayed"}
 
@@ -34,9 +33,19 @@ def page(results: Sequence[ReplayResult], bundle: str) -> str:
 
 
 def section(result: ReplayResult, trace: Trace, source: FrameSource) -> str:
-    of_bags = [] if result.run_file else [_modes(result, trace), _inputs(result, source)]
-    parts = [_verdict(result), *of_bags, _ranges(trace)]
-    return "\n".join([*parts, _joints(result, trace, source.joint_names)])
+    names, whole = source.joint_names, TimeView(result, trace, trace.curves, trace.span)
+    parts = [_verdict(result), f"<h3>The whole run</h3>{whole.overview()}"]
+    for event, (curves, span) in trace.close_ups().items():
+        view = TimeView(result, trace, curves, span)
+        parts.append(
+            f"<h3>Around the {event}</h3>{view.overview()}"
+            f"<details><summary>Joints around the {event}</summary>{view.joints(names)}</details>"
+        )
+    if not result.run_file:
+        parts += [_modes(result), _inputs(result, source)]
+    return "\n".join(
+        [*parts, _ranges(trace), f"<h3>Joints over the whole run</h3><div>{whole.joints(names)}</div>"]
+    )
 
 
 def _badge(result: ReplayResult) -> str:
@@ -46,6 +55,9 @@ def _badge(result: ReplayResult) -> str:
 
 def _verdict(result: ReplayResult) -> str:
     lines = [f"<li>{escape(line)}</li>" for line in result.findings()]
+    if fault := next((change for change in result.changes if change.fault), None):
+        what = "Fault" if result.recording else "A guard would fire"
+        lines.append(f'<li class="cause">{what} at {fault.time:.3f} s: {escape(fault.fault)}</li>')
     lines += [f'<li class="warning">warning: {escape(line)}</li>' for line in result.warnings]
     how = (
         "A recording, through the whole Supervisor"
@@ -65,11 +77,10 @@ def _verdict(result: ReplayResult) -> str:
     )
 
 
-def _modes(result: ReplayResult, trace: Trace) -> str:
+def _modes(result: ReplayResult) -> str:
     rows = ((f"{change.time:.3f} s", change.mode, change.policy, change.fault) for change in result.changes)
     last = "fault" if result.recording else "what a guard would say"
-    strip = mode_strip(result.changes, trace.span, _WIDE)
-    return f"<h3>Modes and faults</h3>{strip}{_table(('from', 'mode', 'policy', last), rows)}"
+    return f"<h3>Modes and faults</h3>{_table(('from', 'mode', 'policy', last), rows)}"
 
 
 def _inputs(result: ReplayResult, source: FrameSource) -> str:
@@ -123,38 +134,6 @@ def _ranges(trace: Trace) -> str:
         )
         body += _table(("observation", "of the ticks", "worst value", "in training", "deviations"), rows)
     return f"<h3>Observations outside the training range</h3>{body}"
-
-
-def _joints(result: ReplayResult, trace: Trace, names: Sequence[str]) -> str:
-    mark = result.difference.time if result.difference else None
-    parts = []
-    if result.compared and result.max_error:
-        error = {"error": trace.curves.curve(len(SERIES) * len(names))}
-        parts += [
-            "<h3>Largest error in each tick</h3>",
-            line_chart(error, trace.span, mark, "error", (_WIDE, 130)),
-        ]
-    legend = {"measured": "measured", "replayed": "replayed"}
-    if result.compared:
-        legend["expected"] = (
-            "recorded"
-            if result.compared_with in ("the recorded targets", "the run")
-            else result.compared_with
-        )
-    if result.difference:
-        legend["mark"] = "first difference"
-    keys = "".join(f'<span class="key {kind}">{escape(text)}</span>' for kind, text in legend.items())
-    if trace.curves.ticks_each > 1:
-        keys += f'<span class="note">extremes of every {trace.curves.ticks_each} ticks</span>'
-    parts.append(f'<h3>Joints</h3><p class="legend">{keys}</p><div class="joints">')
-    for index, name in enumerate(names):
-        curves = {kind: trace.curves.curve(row * len(names) + index) for row, kind in enumerate(SERIES)}
-        first = ' class="first"' if result.difference and result.difference.joint == name else ""
-        caption = f'{escape(name)} <span class="note">{"rad/s" if trace.wheels[index] else "rad"}</span>'
-        parts.append(
-            f"<figure{first}><figcaption>{caption}</figcaption>{line_chart(curves, trace.span, mark, name)}</figure>"
-        )
-    return "".join(parts) + "</div>"
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
