@@ -74,13 +74,12 @@ def doctor(
         error_console.print(
             f"Discovering, then listening for {seconds:g} s. If you can, rock and turn the robot."
         )
-        capture = listen(setup.wanted(), seconds, sim_time)
+        findings = examine(setup, listen(setup.wanted(), seconds, sim_time))
     else:
         with Bag(bag) as opened:
-            capture = capture_bag(opened, setup, seconds, skip)
+            findings = examine(setup, capture_bag(opened, setup, seconds, skip))
         for warning in opened.warnings:
             error_console.print(f"warning: {warning}")
-    findings = examine(setup, capture)
     ok = not any(each.status == "fail" or (strict and each.status == "warn") for each in findings.values())
     if as_json:
         checks = [{"name": name, **asdict(each)} for name, each in findings.items()]

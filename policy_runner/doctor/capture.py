@@ -1,7 +1,10 @@
 """What was heard and seen, from a live graph or from a bag. Times are in seconds."""
 
 import math
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from policy_runner.bags.reader import Bag
@@ -15,6 +18,20 @@ class Heard(NamedTuple):
     time: float
     type: str
     data: bytes
+
+
+@dataclass(frozen=True)
+class HeardInBag:
+    """One topic's messages, which are read from the bag when they are wanted."""
+
+    count: int
+    read: Callable[[], Iterator[Heard]]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Heard]:
+        return self.read()
 
 
 @dataclass(frozen=True)
@@ -35,7 +52,7 @@ class Capture:
 
     live: bool
     types: dict[str, list[str]] = field(default_factory=dict)  # of every topic that has a publisher
-    heard: dict[str, list[Heard]] = field(default_factory=dict)
+    heard: dict[str, list[Heard] | HeardInBag] = field(default_factory=dict)
     end: float = 0.0
     publishers: dict[str, list[Endpoint]] = field(default_factory=dict)
     subscribers: dict[str, list[Endpoint]] = field(default_factory=dict)
@@ -45,7 +62,7 @@ class Capture:
 
 
 def capture_bag(bag: Bag, setup: NodeSetup, seconds: float, skip: float = 0.0) -> Capture:
-    """The time counts from the first joint sample."""
+    """The time counts from the first joint sample. `bag` must stay open while the capture is examined."""
     setup.find_in_bag(bag.topics)
     wanted = setup.wanted()
     capture = Capture(live=False)
@@ -59,10 +76,18 @@ def capture_bag(bag: Bag, setup: NodeSetup, seconds: float, skip: float = 0.0) -
     if start > bag.end:
         raise InputError(f"--skip: {bag.path} is only {(bag.end - bag.start) * 1e-9:.1f} s long. Skip less.")
     end = min(bag.end, start + round(seconds * 1e9))
-    for name, kind, time, data in bag.messages(name for name in spelt if spelt[name] in wanted):
-        if time > end:
-            break
-        if time >= start and kind in wanted[spelt[name]]:
-            capture.heard.setdefault(spelt[name], []).append(Heard((time - start) * 1e-9, kind, data))
+
+    def messages(*topics: str) -> Iterator[tuple[str, Heard]]:
+        for name, kind, time, data in bag.messages(name for name in spelt if spelt[name] in topics):
+            if time > end:
+                break
+            if time >= start and kind in wanted[spelt[name]]:
+                yield spelt[name], Heard((time - start) * 1e-9, kind, data)
+
+    def read(topic: str) -> Iterator[Heard]:
+        return (heard for _, heard in messages(topic))
+
+    for name, count in Counter(name for name, _ in messages(*wanted)).items():
+        capture.heard[name] = HeardInBag(count, partial(read, name))
     capture.end = (end - start) * 1e-9
     return capture

@@ -65,7 +65,9 @@ def rivals(readings: Readings) -> Finding:
     if setup.lowstate:
         fix += " Release the built-in controller only with the robot lying down or hanging."
         heard = capture.heard.get(name, [])
-        from_us = 1.5 * (capture.end - heard[0].time) / setup.robot.period + 2 if ours and heard else 0
+        from_us = (
+            1.5 * (capture.end - next(iter(heard)).time) / setup.robot.period + 2 if ours and heard else 0
+        )
         if len(heard) <= from_us and name not in capture.missing_packages:
             others = [each for each in others if each.owner]  # the built-in one, released
     if others:

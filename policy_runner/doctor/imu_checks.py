@@ -1,16 +1,18 @@
 """Do the orientation, the accelerometer and the gyro tell one story, of an upright robot?"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import compress, permutations, product
 
 import numpy as np
 
 from policy_runner.core import rotations
 from policy_runner.core.state import Array
-from policy_runner.doctor.agreement import Mask, compare
+from policy_runner.doctor.agreement import Agreement, Mask, compare
 from policy_runner.doctor.finding import Finding
 from policy_runner.doctor.readings import Readings
+from policy_runner.doctor.samples import Samples
 from policy_runner.estimation.filter import GRAVITY
 
 _UP = np.array([0.0, 0.0, 1.0])
@@ -24,17 +26,19 @@ _W_FIRST = "The quaternion looks w-first. ROS takes x, y, z, w: reorder it in th
 _INVERSE = "The quaternion looks inverted. It must turn sensor vectors into the world."
 _MOUNTING = "state the mounting in policy.yaml, such as imu_rpy: [3.14159, 0, 0] for upside down"
 
+_Repair = Callable[[Array], Array]  # of quaternions
+_RateRepair = Callable[[Array, Array], Array]  # of the gyro, given quaternions and the gyro
+
 
 def fields(readings: Readings) -> Finding:
     needs = readings.setup.robot.needs
     if not needs.imu or not readings.imu:
         return _NO_IMU if needs.imu else _UNUSED
-    quaternions, gyro, _ = readings.imu.values
-    if needs.orientation and not _is_unit(quaternions).all():
-        norm = np.linalg.norm(quaternions[~_is_unit(quaternions)][0])
+    if needs.orientation and not _all_unit(readings.imu):
+        norm = np.linalg.norm(next(each for q, _, _ in readings.imu.blocks() for each in q[~_is_unit(q)]))
         detail = "it has no orientation" if np.isnan(norm) else f"its quaternion has norm {norm:.3g}"
         return Finding("fail", detail, "Use a filtered IMU topic, such as imu/data in place of imu/data_raw.")
-    if needs.angular_velocity and not np.isfinite(gyro).all():
+    if needs.angular_velocity and not _has_gyro(readings.imu):
         return Finding("fail", "it has no angular velocity", "Have the driver fill `angular_velocity`.")
     return Finding("pass", "it has what the policy reads")
 
@@ -42,21 +46,20 @@ def fields(readings: Readings) -> Finding:
 def orientation(readings: Readings) -> Finding:
     if not readings.setup.robot.needs.orientation:
         return Finding("unused", "this policy reads no orientation")
-    if not readings.imu or not _is_unit(readings.imu.values[0]).all():
+    if not (imu := readings.imu) or not _all_unit(imu):
         return _NO_ORIENTATION
-    quaternions, _, acceleration = readings.imu.values
-    if _felt_up(acceleration) is None:
+    if _felt_up(imu) is None:
         fix = "Have the driver fill `linear_acceleration`, with gravity in it."
         return Finding("undecided", "the accelerometer shows no gravity to compare with", fix)
 
-    def off(given: Array) -> float:
+    def off(mend: _Repair) -> float:
         """Turned into the world, all acceleration but gravity's averages out."""
-        return _degrees(_rotate(given, acceleration).mean(axis=0), _UP)
+        return _degrees(imu.mean(lambda q, _, acceleration: _rotate(mend(q), acceleration)), _UP)
 
-    angle = off(quaternions)
+    angle = off(np.asarray)
     if angle <= _MOST_DEGREES:
         return Finding("pass", f"up is the same for both, within {math.ceil(angle)} deg")
-    fixes = [fix for fix, mended in _mended_quaternions(quaternions) if off(mended) <= _MOST_DEGREES]
+    fixes = [fix for fix, mend in _quaternion_repairs() if off(mend) <= _MOST_DEGREES]
     if angle > 180 - _MOST_DEGREES:
         fixes.append(
             f"{'If it is not, the' if fixes else 'The'} IMU may be upside down with only one of the two "
@@ -70,12 +73,11 @@ def upright(readings: Readings) -> Finding:
     robot, limit = readings.setup.robot, readings.setup.guards.tilt.start_limit
     if not robot.needs.imu or not readings.imu:
         return _NO_IMU if robot.needs.imu else _UNUSED
-    quaternions, _, acceleration = readings.imu.values
-    up, fix = _felt_up(acceleration), f"If the robot is upright, {_MOUNTING}."
+    up, fix = _felt_up(readings.imu), f"If the robot is upright, {_MOUNTING}."
     if up is None:
-        if not _is_unit(quaternions).all():
+        if not _all_unit(readings.imu):
             return _NO_ORIENTATION
-        up = _rotate(_inverse(quaternions), _UP).mean(axis=0)
+        up = readings.imu.mean(lambda quaternions, *_: _rotate(_inverse(quaternions), _UP))
         fix += " Or the quaternion is w-first, where ROS takes x, y, z, w."
     tilt = _degrees(np.array(rotations.rotate(robot.mounting or rotations.IDENTITY, up)), _UP)
     if tilt <= limit:
@@ -89,13 +91,12 @@ def accelerometer(readings: Readings) -> Finding:
         return Finding("unused", "neither the policy nor a velocity estimate reads it")
     if not readings.imu:
         return _NO_IMU
-    quaternions, _, acceleration = readings.imu.values
+    imu = readings.imu
     fix = "Have the driver fill `linear_acceleration`, in m/s^2 and with gravity: +9.81 on z, level and at rest."
-    if not np.isfinite(acceleration).all() or not acceleration.any():
+    if imu.anywhere(lambda _, __, a: ~np.isfinite(a)).any() or not imu.anywhere(lambda _, __, a: a).any():
         return Finding("fail", "it has no linear acceleration", fix)
-    if _is_unit(quaternions).all():  # so that rocking the robot does not shorten the mean
-        acceleration = _rotate(quaternions, acceleration)
-    size = float(np.linalg.norm(acceleration.mean(axis=0)))
+    turn = _all_unit(imu)  # so that rocking the robot does not shorten the mean
+    size = float(np.linalg.norm(imu.mean(lambda q, _, a: _rotate(q, a) if turn else a)))
     if abs(size - GRAVITY) <= _GRAVITY_TOLERANCE:
         return Finding("pass", f"it shows a gravity of {size:.1f} m/s^2")
     guess = ": it looks like g" if abs(size - 1) < 0.2 else ": gravity looks taken out" if size < 0.8 else ""
@@ -105,17 +106,12 @@ def accelerometer(readings: Readings) -> Finding:
 def gyro(readings: Readings) -> Finding:
     if not readings.setup.robot.needs.imu:
         return _UNUSED
-    if (
-        not readings.imu
-        or not _is_unit(readings.imu.values[0]).all()
-        or not np.isfinite(readings.imu.values[1]).all()
-    ):
+    if not (imu := readings.imu) or not _all_unit(imu) or not _has_gyro(imu):
         return Finding("undecided", "it takes both an orientation and an angular velocity")
-    time, (quaternions, rates, _) = readings.imu.sampled, readings.imu.values
-    found = compare(time, _turns(quaternions), rates, _BIAS)
+    found = _agreement(imu)
     if found.wrong.any():
         detail = f"the gyro disagrees with the orientation's change about {', '.join(compress('xyz', found.wrong))}"
-        return Finding("fail", detail, _gyro_fix(time, quaternions, rates))
+        return Finding("fail", detail, _gyro_fix(imu))
     if not found.right.all():
         still = ", ".join(compress("xyz", ~found.right))
         return Finding(
@@ -124,43 +120,65 @@ def gyro(readings: Readings) -> Finding:
     return Finding("pass", "it adds up to the orientation's change about all three axes")
 
 
-def _gyro_fix(time: Array, quaternions: Array, rates: Array) -> str:
+def _agreement(
+    imu: Samples, mend: _Repair = np.asarray, mend_rates: _RateRepair = lambda _, rates: rates
+) -> Agreement:
+    return compare(
+        lambda: ((time, mend(q), mend_rates(q, rates)) for time, q, rates, _ in imu.as_sampled()),
+        _turns,
+        3,
+        _BIAS,
+    )
+
+
+def _gyro_fix(imu: Samples) -> str:
     """The likeliest of the usual mistakes: the one whose repair leaves the least error."""
-    if (quaternions == quaternions[0]).all():
+    first = next(imu.blocks())[0][0]
+    if not imu.anywhere(lambda quaternions, *_: quaternions != first).any():
         return (
             "The orientation never changes, so the driver probably leaves it unset. Use a filtered IMU topic."
         )
-    if not rates.any():
+    if not imu.anywhere(lambda _, rates, __: rates).any():
         return "The gyro is always zero. Have the driver fill `angular_velocity`."
-    turns = _turns(quaternions)
-    repairs = [(fix, _turns(mended), rates) for fix, mended in _mended_quaternions(quaternions)]
-    repairs += [(fix, turns, mended) for fix, mended in _mended_rates(quaternions, rates)]
-    results = [(compare(time, changes, mended, _BIAS), fix) for fix, changes, mended in repairs]
+    results = [(_agreement(imu, mend), fix) for fix, mend in _quaternion_repairs()]
+    results += [(_agreement(imu, mend_rates=mend), fix) for fix, mend in _rate_repairs()]
     good = sorted((found.error, n, fix) for n, (found, fix) in enumerate(results) if not found.wrong.any())
     if not good:
         return "Publish the gyro in rad/s, in the frame that the orientation describes."
     return min((entry for entry in good if entry[0] <= 1.1 * good[0][0]), key=lambda entry: entry[1])[2]
 
 
-def _mended_quaternions(quaternions: Array) -> Iterator[tuple[str, Array]]:
-    yield _W_FIRST, np.roll(quaternions, -1, axis=1)
-    yield _INVERSE, _inverse(quaternions)
+def _quaternion_repairs() -> Iterator[tuple[str, _Repair]]:
+    yield _W_FIRST, lambda quaternions: np.roll(quaternions, -1, axis=1)
+    yield _INVERSE, _inverse
 
 
-def _mended_rates(quaternions: Array, rates: Array) -> Iterator[tuple[str, Array]]:
-    yield "The gyro looks like degrees a second. Publish rad/s.", np.radians(rates)
-    in_sensor = _rotate(_inverse(quaternions), rates)
-    yield "The gyro looks to be in the world's frame. Publish it in the sensor's, unrotated.", in_sensor
+def _rate_repairs() -> Iterator[tuple[str, _RateRepair]]:
+    def reordered(order: tuple[int, ...], signs: tuple[int, ...], _: Array, rates: Array) -> Array:
+        return rates[:, order] * signs
+
+    yield "The gyro looks like degrees a second. Publish rad/s.", lambda _, rates: np.radians(rates)
+    fix = "The gyro looks to be in the world's frame. Publish it in the sensor's, unrotated."
+    yield fix, lambda quaternions, rates: _rotate(_inverse(quaternions), rates)
     for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
         axes = ", ".join("-" * (sign < 0) + "xyz"[axis] for axis, sign in zip(order, signs, strict=True))
-        yield f"The gyro's axes look mixed up. Its ({axes}) would fit.", rates[:, order] * signs
+        yield f"The gyro's axes look mixed up. Its ({axes}) would fit.", partial(reordered, order, signs)
 
 
-def _felt_up(acceleration: Array) -> Array | None:
+def _felt_up(imu: Samples) -> Array | None:
     """The mean acceleration, if it is about one gravity in m/s^2 or in g."""
-    mean = acceleration.mean(axis=0)
+    mean = imu.mean(lambda _, __, acceleration: acceleration)
     size = np.linalg.norm(mean)
-    return mean if 5 < size < 15 or (0.8 < size < 1.2 and np.median(acceleration @ mean) > 0.7) else None
+    in_g = 0.8 < size < 1.2 and imu.mean(lambda _, __, acceleration: acceleration @ mean > 0.7) > 0.5
+    return mean if 5 < size < 15 or in_g else None
+
+
+def _has_gyro(imu: Samples) -> bool:
+    return not imu.anywhere(lambda _, rates, __: ~np.isfinite(rates)).any()
+
+
+def _all_unit(imu: Samples) -> bool:
+    return not imu.anywhere(lambda quaternions, *_: ~_is_unit(quaternions))
 
 
 def _is_unit(quaternions: Array) -> Mask:

@@ -2,15 +2,17 @@
 
 import difflib
 import math
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, starmap
 from typing import Any
 
 import numpy as np
 
 from policy_runner.core.state import Array
-from policy_runner.doctor.agreement import Mask, compare
+from policy_runner.doctor.agreement import Agreement, Mask, compare
 from policy_runner.doctor.finding import Finding, some
 from policy_runner.doctor.readings import Readings
+from policy_runner.doctor.samples import Samples
 
 _NO_JOINTS = Finding("undecided", "none of the bundle's joints was heard")
 _NO_VELOCITIES = "Fill `velocity` for every joint, in rad/s."
@@ -45,12 +47,21 @@ def positions(readings: Readings) -> Finding:
     if not readings.joints:
         return _NO_JOINTS
     robot, margin = readings.setup.robot, readings.setup.guards.joint_range.limit
-    position, _, age = (values[_real_rows(readings)] for values in readings.joints.values)
-    if (broken := (np.isfinite(age) & ~np.isfinite(position)).any(axis=0)).any():
+    joints, real = readings.joints, _real_rows(readings.joints)
+    if (
+        broken := joints.anywhere(lambda q, dq, age: real(dq, age) & np.isfinite(age) & ~np.isfinite(q))
+    ).any():
         return Finding(
             "fail", f"not finite: {_which(readings, broken)}", "Have the driver measure those joints."
         )
-    position = np.where(np.isfinite(position) & ~robot.wheels, position, np.nan)
+
+    def angles(position: Array, velocity: Array, age: Array) -> Array:
+        return np.where(real(velocity, age) & np.isfinite(position) & ~robot.wheels, position, np.nan)
+
+    # The least and the greatest of each joint, [2, J], say all that matters here.
+    extremes = [(np.fmin.reduce(a), np.fmax.reduce(a)) for a in starmap(angles, joints.blocks())]
+    least, greatest = np.swapaxes(extremes, 0, 1)
+    position = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
     ranged = np.isfinite(robot.high)
     low, high = (np.where(ranged, edge, side * math.tau) for edge, side in ((robot.low, -1), (robot.high, 1)))
 
@@ -75,37 +86,45 @@ def positions(readings: Readings) -> Finding:
 def velocities(readings: Readings) -> Finding:
     if not readings.joints:
         return _NO_JOINTS
-    _, velocity, age = readings.joints.values
-    absent = np.isfinite(age) & ~np.isfinite(velocity)
-    if not absent.any():
+
+    def absent(_: Array, velocity: Array, age: Array) -> Mask:
+        return np.isfinite(age) & ~np.isfinite(velocity)
+
+    joints = readings.joints
+    if not (lacking := joints.anywhere(absent)).any():
         return Finding("pass", "every sample has them")
-    if (
-        np.isfinite(velocity[:, absent.any(axis=0)]).any(axis=0).all()
-    ):  # the same joints, now with and now without
+    if joints.anywhere(lambda _, velocity, __: np.isfinite(velocity))[
+        lacking
+    ].all():  # now with and now without
+        share = joints.mean(lambda *values: absent(*values).any(axis=1))
         fix = "If a joint_state_publisher is running beside the driver, stop it."
-        return Finding("fail", f"{absent.any(axis=1).mean():.0%} of the samples have none", fix)
+        return Finding("fail", f"{share:.0%} of the samples have none", fix)
     unread = " This policy reads none, so guards.joint_speed.enabled:=false would do too."
     fix = _NO_VELOCITIES + unread * (not readings.setup.policy.needs.joint_velocity)
-    return Finding("fail", f"empty or NaN: {_which(readings, absent.any(axis=0))}", fix)
+    return Finding("fail", f"empty or NaN: {_which(readings, lacking)}", fix)
 
 
 def velocity_scale(readings: Readings) -> Finding:
     if not readings.joints:
         return _NO_JOINTS
-    rows = np.isfinite(readings.joints.values[:2]).all(axis=(0, 2))
-    time, position, velocity = (
-        readings.joints.sampled[rows],
-        *(values[rows] for values in readings.joints.values[:2]),
-    )
-    changes = (np.diff(position, axis=0) + math.pi) % math.tau - math.pi  # a wheel's angle may wrap
-    if np.abs(position[:, ~readings.setup.robot.wheels]).max(initial=0) > 2 * math.tau:
+    joints, wheels = readings.joints, readings.setup.robot.wheels
+
+    def whole_rows(convert: Callable[[Array], Array] = np.asarray) -> Iterator[Sequence[Array]]:
+        for time, position, velocity, _ in joints.as_sampled():
+            rows = np.isfinite([position, velocity]).all(axis=(0, 2))
+            yield time[rows], position[rows], convert(velocity[rows])
+
+    def agreement(convert: Callable[[Array], Array]) -> Agreement:
+        return compare(lambda: whole_rows(convert), _changes, len(wheels), _BIAS)
+
+    if any((np.abs(position[:, ~wheels]) > 2 * math.tau).any() for _, position, _ in whole_rows()):
         return Finding("undecided", "the positions are not in radians")
-    found = compare(time, changes, velocity, _BIAS)
+    found = agreement(np.asarray)
     if found.wrong.any():
         cause = ""
-        if not velocity[:, found.wrong].any():
+        if not any(velocity[:, found.wrong].any() for _, _, velocity in whole_rows()):
             cause = ": they are always zero"
-        elif not compare(time, changes, np.radians(velocity), _BIAS).wrong.any():
+        elif not agreement(np.radians).wrong.any():
             cause = ": they look like degrees a second"
         detail = f"they do not add up to the motion of {_which(readings, found.wrong)}{cause}"
         return Finding("fail", detail, f"{_NO_VELOCITIES} Check their sign and gear ratio.")
@@ -114,12 +133,18 @@ def velocity_scale(readings: Readings) -> Finding:
     return Finding("pass", f"they add up to the motion of the {found.right.sum()} joints that moved")
 
 
-def _real_rows(readings: Readings) -> Mask:
-    """Leaves out a stray publisher's zeros, which the check on velocities reports."""
-    assert readings.joints is not None
-    _, velocity, age = readings.joints.values
-    complete: Any = (np.isfinite(velocity) | np.isinf(age)).all(axis=1)
-    return complete if complete.any() else ~complete
+def _changes(position: Array) -> Array:
+    return (np.diff(position, axis=0) + math.pi) % math.tau - math.pi  # a wheel's angle may wrap
+
+
+def _real_rows(joints: Samples) -> Callable[[Array, Array], Mask]:
+    """A mask [N, 1] from velocity and age. It leaves out a stray publisher's zeros, which another check reports."""
+
+    def complete(velocity: Array, age: Array) -> Any:
+        return (np.isfinite(velocity) | np.isinf(age)).all(axis=1, keepdims=True)
+
+    none_is = not joints.anywhere(lambda _, velocity, age: complete(velocity, age)).any()
+    return lambda velocity, age: complete(velocity, age) | none_is
 
 
 def _which(readings: Readings, chosen: Any) -> str:

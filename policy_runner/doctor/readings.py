@@ -1,25 +1,16 @@
-"""A capture decoded with the node's own readers, into the arrays that the checks look at."""
+"""A capture decoded with the node's own readers, into the samples that the checks look at."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from policy_runner.core.state import Array
-from policy_runner.doctor.capture import Capture, Heard
+from policy_runner.doctor.capture import Capture, Heard, HeardInBag
 from policy_runner.doctor.node_setup import NodeSetup
+from policy_runner.doctor.samples import BLOCK_ROWS, NewSamples, Samples
 from policy_runner.interfaces.joint_states import JointStates
 from policy_runner.interfaces.sources import Newest, Source
-
-
-@dataclass(frozen=True)
-class Samples:
-    """One row for each usable message. A value that a message lacks, or that none has had yet, is NaN."""
-
-    received: Array  # [N], s
-    sampled: Array  # [N], s: by the sender's stamps where those are sound
-    values: Sequence[Array]
 
 
 @dataclass
@@ -28,7 +19,8 @@ class Readings:
 
     setup: NodeSetup
     capture: Capture
-    news: dict[str, list[Array]] = field(default_factory=dict)  # by role: when each of its parts was new
+    news: dict[str, list[NewSamples]] = field(default_factory=dict)  # by role, for each of its parts
+    new_messages: dict[str, int] = field(default_factory=dict)  # by role: how many had any part new
     drops: dict[str, Source] = field(default_factory=dict)  # by role, where messages were unusable
     seen_names: list[str] = field(default_factory=list)
     joints: Samples | None = None  # position, velocity and age, each [N, J]
@@ -43,7 +35,7 @@ class Readings:
             assert isinstance(source, Newest)
             self._read_newest(source)
 
-    def heard(self, role: str) -> list[Heard]:
+    def heard(self, role: str) -> list[Heard] | HeardInBag:
         return self.capture.heard.get(self.setup.names[role], [])
 
     def _usable(self, source: Source) -> Iterator[float]:
@@ -58,38 +50,36 @@ class Readings:
                 yield time
 
     def _read_joints(self, source: Any) -> None:
-        joints, imu, lowstate = [], [], self.setup.lowstate
+        lowstate = self.setup.lowstate
+        joints, imu = Samples(bool(lowstate)), Samples(True)
         for time in self._usable(source):
             stamp, rows, ages = source.read(time)[:3]
             if min(ages) < np.inf:
-                joints.append((time, stamp, *rows, ages))
+                joints.add(time, stamp, *rows, ages)
             if lowstate:
-                imu.append((time, stamp, *lowstate.imu()))
+                imu.add(time, stamp, *lowstate.imu())
         self.seen_names = list(source.seen_names)
-        self.joints, self.imu = _samples(joints, bool(lowstate)), _samples(imu, True)
-        if self.joints:
-            received, ages = self.joints.received, self.joints.values[2]
-            self.news[source.topic] = [received[age == 0] for age in ages.T if np.isfinite(age).any()]
+        self.joints, self.imu = joints or None, imu or None
+        if joints:
+            parts = [NewSamples(self.capture.stalls) for _ in self.setup.robot.joint_names]
+            self.new_messages[source.topic] = 0
+            for received, _, _, ages in joints.as_received():
+                self.new_messages[source.topic] += len(np.unique(received[(ages == 0).any(axis=1)]))
+                for part, age in zip(parts, ages.T, strict=True):
+                    part.add(received[age == 0])
+            self.news[source.topic] = [part for part in parts if part.count]
 
     def _read_newest(self, source: Newest) -> None:
-        new, imu = [], []
+        new, imu, times = NewSamples(self.capture.stalls), Samples(False), []
         for time in self._usable(source):
-            new += [time] * (source.time == time)
+            times += [time] * (source.time == time)
+            if len(times) == BLOCK_ROWS:
+                new.add(np.array(times))
+                times = []
             if source.topic == "imu":
                 parts = zip(source.value(), (4, 3, 3), strict=True)
-                imu.append((time, source.stamp(), *(part or [np.nan] * size for part, size in parts)))
-        if new:
-            self.news[source.topic] = [np.array(new)]
-        self.imu = self.imu or _samples(imu, False)
-
-
-def _samples(rows: Sequence[Sequence[Any]], is_counter: bool) -> Samples | None:
-    """`is_counter`: the stamps' unit is not certain, so they count only if they keep pace with the arrivals."""
-    if not rows:
-        return None
-    received, stamps, *values = (np.array(column) for column in zip(*rows, strict=True))
-    sampled = (stamps - stamps[0]) * 1e-9
-    sound = sampled[-1] > 0 and (np.diff(sampled) >= 0).all()
-    if is_counter and not sampled[-1] / 2 < received[-1] - received[0] < 2 * sampled[-1]:
-        sound = False
-    return Samples(received, sampled if sound else received, [value.astype(float) for value in values])
+                imu.add(time, source.stamp(), *(part or [np.nan] * size for part, size in parts))
+        new.add(np.array(times))
+        if new.count:
+            self.news[source.topic], self.new_messages[source.topic] = [new], new.count
+        self.imu = self.imu or imu or None

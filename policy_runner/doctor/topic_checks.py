@@ -3,11 +3,9 @@
 import difflib
 from collections.abc import Iterator
 
-import numpy as np
-
-from policy_runner.core.state import Array
 from policy_runner.doctor.finding import Finding, combine, some
 from policy_runner.doctor.readings import Readings
+from policy_runner.doctor.samples import NewSamples
 from policy_runner.interfaces.sources import Source
 from policy_runner.interfaces.topic_map import TOPIC_TYPES
 
@@ -32,33 +30,32 @@ def messages(readings: Readings) -> Finding:
 
 
 def rates(readings: Readings) -> Finding:
-    def rate(role: str, parts: list[Array]) -> Finding:
+    def rate(role: str, parts: list[NewSamples]) -> Finding:
         name, needed = readings.setup.names[role], 1 / readings.setup.robot.period
         if brief := _too_brief(readings, name, parts):
             return brief
-        hertz = min((len(times) - 1) / max(readings.capture.end - times[0], 1e-9) for times in parts)
+        hertz = min((part.count - 1) / max(readings.capture.end - part.first, 1e-9) for part in parts)
         is_joints_or_imu = any(role == source.topic for source in readings.setup.inputs.sensors.sources)
         if hertz >= _SLOWEST * needed or not is_joints_or_imu:
             return Finding("pass", f"{name} {hertz:.0f} Hz")
         detail = f"{name} has new samples at {hertz:.0f} Hz, and the policy runs at {needed:g} Hz"
-        return Finding(
-            "fail", detail, _rate_fix(readings, role, parts, f"Publish at {needed:g} Hz or faster.")
-        )
+        return Finding("fail", detail, _rate_fix(readings, role, f"Publish at {needed:g} Hz or faster."))
 
     return combine([rate(role, parts) for role, parts, _ in _guarded(readings)] or [_NOTHING])
 
 
 def gaps(readings: Readings) -> Finding:
-    def gap(role: str, parts: list[Array], limit: float) -> Finding:
-        name, longest = readings.setup.names[role], max(_longest_gap(readings, times) for times in parts)
+    def gap(role: str, parts: list[NewSamples], limit: float) -> Finding:
+        name, longest = (
+            readings.setup.names[role],
+            max(part.longest_gap(readings.capture.end) for part in parts),
+        )
         if longest <= limit:
             return _too_brief(readings, name, parts) or Finding(
                 "pass", f"{name} at most {longest * 1e3:.0f} ms"
             )
         detail = f"{name} had no new sample for {longest * 1e3:.0f} ms, and the node faults at {limit * 1e3:.0f} ms"
-        return Finding(
-            "fail", detail, _rate_fix(readings, role, parts, "Check the driver, the load and the link.")
-        )
+        return Finding("fail", detail, _rate_fix(readings, role, "Check the driver, the load and the link."))
 
     return combine([gap(*entry) for entry in _guarded(readings)] or [_NOTHING])
 
@@ -75,7 +72,7 @@ def odom_frame(readings: Readings) -> Finding:
     return Finding("pass", "its twist is not declared in the world frame")
 
 
-def _guarded(readings: Readings) -> Iterator[tuple[str, list[Array], float]]:
+def _guarded(readings: Readings) -> Iterator[tuple[str, list[NewSamples], float]]:
     """Each input that must keep coming, with when its parts were new, and the silence that is a fault."""
     stale = readings.setup.guards.stale
     limits = {"imu": stale.imu, "odom": stale.odom, **readings.setup.robot.input_timeouts}
@@ -83,26 +80,15 @@ def _guarded(readings: Readings) -> Iterator[tuple[str, list[Array], float]]:
     return ((role, parts, limits[role]) for role, parts in readings.news.items() if role in limits)
 
 
-def _too_brief(readings: Readings, name: str, parts: list[Array]) -> Finding | None:
-    span = readings.capture.end - min(times[0] for times in parts)
+def _too_brief(readings: Readings, name: str, parts: list[NewSamples]) -> Finding | None:
+    span = readings.capture.end - min(part.first for part in parts)
     if span >= max(_SHORTEST_SECONDS, 3 * readings.setup.robot.period):
         return None
     return Finding("undecided", f"{name}: only {span:.2f} s of it", "Listen for longer, with --seconds.")
 
 
-def _longest_gap(readings: Readings, times: Array) -> float:
-    edges = np.append(times, max(readings.capture.end, times[-1]))
-    lengths = np.diff(edges)
-    for start, end in readings.capture.stalls:  # our own deafness is not the robot's silence
-        lengths -= np.maximum(0.0, np.minimum(edges[1:], end) - np.maximum(edges[:-1], start))
-    return float(lengths.max())
-
-
-def _rate_fix(readings: Readings, role: str, parts: list[Array], fix: str) -> str:
-    if (
-        len(readings.heard(role)) > 2 * len(np.unique(np.concatenate(parts))) + 2
-        and role not in readings.drops
-    ):
+def _rate_fix(readings: Readings, role: str, fix: str) -> str:
+    if len(readings.heard(role)) > 2 * readings.new_messages[role] + 2 and role not in readings.drops:
         return (
             f"{fix} Most messages repeat the last stamp, which counts as a frozen driver: stamp each sample."
         )

@@ -85,6 +85,7 @@ class _Session:
                 break
             self._spin(_GRAPH_SECONDS)
         for heard in capture.heard.values():
+            assert isinstance(heard, list)
             heard.clear()
         self._spin(seconds)
         if self._clock == 0.0:

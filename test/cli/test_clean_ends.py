@@ -94,7 +94,7 @@ def test_ctrl_c_while_a_command_loads_is_a_quiet_130(name, module, arguments):
 
 def test_ctrl_c_in_a_late_import_is_a_quiet_130(tmp_path, runs):
     done = signalled(
-        "policy-runner", signal.SIGINT, "import", "h5py", "dataset", runs[0], "-o", tmp_path / "set"
+        "policy-runner", signal.SIGINT, "import", "h5py._conv", "dataset", runs[0], "-o", tmp_path / "set"
     )
     assert (done.returncode, done.stderr) == (130, "")
     assert not list(tmp_path.glob(".partial-*"))

@@ -1,6 +1,7 @@
 """Each mistake is planted in the simulated demo robot's messages, written to a bag, and must be named."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from support.estimating import demo_with_legs
 
 from policy_runner.bags.reader import Bag
 from policy_runner.core import rotations
-from policy_runner.doctor import checks, machine_checks
+from policy_runner.doctor import agreement, checks, machine_checks, samples
+from policy_runner.doctor import readings as decoding
 from policy_runner.doctor.capture import capture_bag
 from policy_runner.doctor.node_setup import NodeSetup
 from policy_runner.interfaces import messages
@@ -224,6 +226,35 @@ def test_a_slow_sensor_a_gap_a_dead_sensor_and_a_frozen_stamp_are_named(examine)
     assert_fails(examine(dying), "gaps", "/imu had no new sample")
     assert_fails(examine(as_topics(readings, stamp=lambda time: 5)), "gaps", "frozen driver", ["rates"])
     assert not having("fail", examine(as_topics(readings, stamp=lambda time: 0)))
+
+
+@pytest.mark.parametrize("mistake", [change(), DEGREES, W_FIRST, change(joint_vel=lambda v: np.degrees(v))])
+def test_the_findings_do_not_depend_on_where_a_block_ends(examine, monkeypatch, mistake):
+    entries = as_topics(simulate()[:290] + simulate()[349:], mistake)
+    whole = examine(entries)
+    for module in (samples, decoding):
+        monkeypatch.setattr(module, "BLOCK_ROWS", 58)  # one ends at the gap
+    assert examine(entries) == whole
+
+
+def test_memory_does_not_grow_with_the_seconds_read(tmp_path, monkeypatch):
+    for module, name in ((samples, "BLOCK_ROWS"), (decoding, "BLOCK_ROWS"), (agreement, "_MEDIAN_ROWS")):
+        monkeypatch.setattr(module, name, 250)
+    monkeypatch.setattr(samples, "_MOST_BYTES_IN_MEMORY", 1)
+    path = write_topics(tmp_path, as_topics([(3 * n + t, r) for n in range(16) for t, r in simulate()]))
+
+    def peak(seconds):
+        setup = NodeSetup(demo_supervisor().policy)
+        with Bag(path) as bag:
+            tracemalloc.start()
+            try:
+                read = decoding.Readings(setup, capture_bag(bag, setup, seconds))
+                assert checks.CHECKS["velocity_scale"](read).status == "pass"
+                return tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
+
+    assert peak(48) < 1.2 * peak(16)
 
 
 def test_an_arm_is_not_asked_for_an_imu(examine, tmp_path):

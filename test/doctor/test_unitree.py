@@ -40,7 +40,8 @@ def robot(
 
 @pytest.mark.parametrize(("rmw", "owner"), [(CYCLONE, ""), (FAST, "/sim_node")])
 def test_a_released_robot_on_cyclone_and_a_simulator_on_any_rmw_pass(rmw, owner):
-    assert {finding.status for finding in robot(rmw, owner).values()} == {"pass"}
+    others = {name: each.status for name, each in robot(rmw, owner).items() if each.status != "pass"}
+    assert others.keys() <= {"accelerometer", "odom_frame"} and set(others.values()) == {"unused"}
 
 
 @pytest.mark.parametrize(

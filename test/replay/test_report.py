@@ -19,9 +19,10 @@ from support.bags import (
     standard_messages,
     write_bag,
 )
-from support.bundles import contract, save_model, write_bundle
+from support.bundles import contract, save_model, write_bundle, write_walker
 from support.frames import make_frame
 
+from policy_runner.replay.report import views
 from policy_runner.replay.report.page import page
 from policy_runner.replay.report.trace import Envelope
 
@@ -73,6 +74,42 @@ def test_a_recordings_report_gives_its_modes_and_fault(tmp_path, walker):
     html = replay(walker, tmp_path / "bag", report=True).html
     assert re.findall(r'<rect class="(\w+)"', html) == ["ramp", "run", "fault"]
     assert "bit for bit" in html and "imu is stale" in html and "has no normaliser" in html
+
+
+def charts(html):
+    """Each chart's label and its SVG, in the page's order."""
+    return re.findall(r'<svg [^>]*aria-label="([^"]*)">(.*?)</svg>', html)
+
+
+def test_tilt_command_and_error_come_first_and_every_chart_has_both_marks(report):
+    found = charts(report)
+    assert [label.split()[0] for label, _ in found[:4]] == ["modes", "Base", "Command", "Largest"]
+    assert "error of knee" in dict(found)
+    assert all('class="mark fault"' in svg and 'class="mark difference"' in svg for _, svg in found)
+
+
+def test_a_fall_is_shown_in_the_bases_frame_and_close_up(tmp_path, monkeypatch):
+    bundle = write_walker(tmp_path / "walker", imu_rpy=[np.pi, 0, 0])
+    rolls = np.radians(np.maximum(0, np.arange(400) - 300) * 0.7)  # past 60 degrees at tick 386
+    frames = [
+        make_frame(
+            1 + k * 0.02,
+            ["start"] * (k == 0),
+            orientation=(np.sin((np.pi + roll) / 2), 0.0, 0.0, np.cos((np.pi + roll) / 2)),
+            command=(0.4, 0.0, -0.2),
+            command_age=0.0,
+        )
+        for k, roll in enumerate(rolls)
+    ]
+    record(tmp_path / "bag", quick_supervisor(bundle), frames)
+    drawn = []
+    monkeypatch.setattr(views, "line_chart", lambda curves, *_, **__: drawn.append(curves) or "")
+    html = replay(bundle, tmp_path / "bag", report=True).html
+    tilt, command, close_up = drawn[:3]
+    assert np.allclose([tilt["tilt"][1], tilt["roll"][1]], np.degrees(rolls), atol=1e-4)
+    assert [values[0] for _, values in command.values()] == [0.4, 0.0, -0.2]
+    assert close_up["tilt"][0][[0, -1]] == pytest.approx([7.72 - 2, 7.72 + 0.1], abs=0.05)
+    assert "Fault at 7.720 s: imu: tilt" in html and "Around the first fault" in html
 
 
 def test_a_long_curve_is_thinned_without_losing_a_spike():

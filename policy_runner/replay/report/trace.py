@@ -14,7 +14,7 @@ from policy_runner.replay.report.training_range import watch_inputs
 
 _BUCKETS = 800
 _MOST_COMMANDS = 6
-_SECONDS_BEFORE, _SECONDS_AFTER = 2.5, 0.5  # of a close-up
+_SECONDS_BEFORE, _SECONDS_AFTER = 2.0, 0.1  # of a close-up; the tumble after a fall would set its scales
 JOINT_SERIES = ("measured", "expected", "replayed", "error")
 ATTITUDE = ("tilt", "roll", "pitch")
 
@@ -120,11 +120,11 @@ class Trace:
         self._events.setdefault(event, time)
 
     def close_ups(self) -> dict[str, tuple[Envelope, tuple[float, float]]]:
-        """The curves around each event, and their span, unless that is most of the whole."""
+        """The curves around each event, and their span, unless the whole run is as short."""
         found = {}
         for event in self._events:
             ticks, curves = self._kept.get(event) or self._recent, Envelope(len(self.columns))
-            if ticks and 0 < 2 * (ticks[-1][0] - ticks[0][0]) < self.span[1] - self.span[0]:
+            if len(ticks) > 1 and self.span[1] - self.span[0] > 2 * _SECONDS_BEFORE:
                 for time, values in ticks:
                     curves.add(time, values)
                 found[event] = curves, (ticks[0][0], ticks[-1][0])

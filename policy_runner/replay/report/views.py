@@ -36,7 +36,7 @@ class TimeView:
     def joints(self, names: Sequence[str]) -> str:
         result = self._result
         legend = {"measured": "measured", "replayed": "replayed target"}
-        if result.compared:
+        if result.difference:  # otherwise the two targets are one line
             legend["expected"] = f"{self._expected} target"
         errors = np.abs(np.concatenate([self._curve("error", name)[1] for name in names]))
         # One scale for all, so that the joints at fault stand out.
@@ -47,8 +47,9 @@ class TimeView:
         if self._curves.ticks_each > 1:
             keys += f'<span class="note">extremes of every {self._curves.ticks_each} ticks</span>'
         figures = []
+        drawn: list[str] = [series for series in ("measured", "expected", "replayed") if series in legend]
         for name, is_wheel in zip(names, self._trace.wheels, strict=True):
-            curves = {series: self._curve(series, name) for series in ("measured", "expected", "replayed")}
+            curves = {series: self._curve(series, name) for series in drawn}
             charts = line_chart(curves, self._axis, name, (_NARROW, 150))
             if largest:
                 error, scale = {"error": self._curve("error", name)}, (-largest, largest)
@@ -77,7 +78,7 @@ class TimeView:
             return ""
         times, errors = self._curve("largest", "error")
         if not result.max_error:
-            return self._wide(title, {"error": (times, errors)}, {"error": "zero throughout"})
+            return f'<p class="legend"><b>{title}</b>zero throughout</p>'
         limit = math.log10(max(result.tolerance, _SMALLEST_ERROR))
         curves = {
             "tolerance": (np.array(self._axis.span), np.full(2, limit)),
