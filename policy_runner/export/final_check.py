@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from policy_runner.bundle.folder import CONTRACT_FILE
-from policy_runner.control.settings import Settings
-from policy_runner.control.supervisor import Supervisor
+from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError
 from policy_runner.export.configs.discovery import Configs
 from policy_runner.export.configs.draft import Data
@@ -94,7 +93,7 @@ def check_bundle(
 
 def build_as_the_node_does(policy: LoadedPolicy) -> None:
     """Raise what a node with default parameters would, and what it only forgives a stored bundle's clips."""
-    robot = Supervisor({"policy": policy}, Settings()).robot
+    robot = RobotSpec({"policy": policy})
     Inputs(robot, build_interface(robot, InterfaceSettings()).sensors)
     for name in policy.needs.inputs:
         if not _TOPIC.fullmatch(name):

@@ -31,7 +31,7 @@ from policy_runner.export.converted import ConvertedModel
 from policy_runner.export.final_check import check_bundle, sensors_of_terms
 from policy_runner.export.from_run.evidence import RunEvidence, read_runs
 from policy_runner.export.from_run.unseen import not_shown
-from policy_runner.export.leapp.source import find_leapp, from_leapp, leapp_configs
+from policy_runner.export.leapp.source import find_leapp, from_leapp, leapp_configs, prove_targets
 from policy_runner.export.locate import pick_source
 from policy_runner.export.onnx_source import copy_onnx, describe_network
 from policy_runner.export.request import ExportReport, ExportRequest
@@ -146,7 +146,9 @@ def _build(job: _Job) -> ExportReport:
     if evidence and not assembly.todo and (left := evidence.prove(job.folder, is_edited)):
         assembly.data["todo"] = assembly.todo = left
         (job.folder / CONTRACT_FILE).write_text(contract_text(assembly.data, header), encoding="utf-8")
-    is_checked = bool(evidence) and not assembly.todo
+    is_checked = bool(job.runs) and not assembly.todo
+    if is_checked and job.is_leapp:
+        prove_targets(job.folder, job.runs)
     if job.request.weights:
         model = shrink_weights(job.folder, assembly.data, job.request.weights).added_to(model)
     return ExportReport(

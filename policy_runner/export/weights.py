@@ -18,7 +18,7 @@ from policy_runner.policy.inference.selfcheck import deviation, replay_inputs, r
 from policy_runner.policy.inference.weights import FORMS, LARGE, write_weights
 from policy_runner.policy.loaded_policy import LoadedPolicy
 from policy_runner.policy.loading import load_policy
-from policy_runner.policy.run_check import follow_action, step_through
+from policy_runner.policy.run_check import follow_action, recorded_targets, shares_action, step_through
 from policy_runner.policy.run_selftest import check_kept_runs
 
 _TRIALS = 200
@@ -107,10 +107,12 @@ def _measure_on_runs(folder: Path, kept: KeptRuns, form: str, report: WeightsRep
     policy = load_policy(folder, threads=1, replay_runs=False)
     got, expected = [], []
     for run in kept.runs:
+        targets = None if shares_action(policy, run) else recorded_targets(policy, run)
         for row, _ in enumerate(step_through(policy, run)):
             got.append(policy.signals.last_action.copy())
-            follow_action(policy, run, row, np.inf)
-            expected.append(policy.signals.last_action.copy())
+            if targets is None:
+                follow_action(policy, run, row, np.inf)
+            expected.append(policy.signals.last_action.copy() if targets is None else targets[row])
     _judge(form, np.array(got), np.array(expected), policy.actions.scale, "recorded", report)
     largest = np.abs(np.subtract(got, expected)) * np.maximum(1.0, np.abs(policy.actions.scale))
     save_kept_runs(folder, replace(kept, tolerance=max(kept.tolerance, 3 * float(largest.max()))))

@@ -23,7 +23,7 @@ _TIMING_SECONDS = 0.4
 def open_bundle(path: str | Path) -> Bundle:
     """A bundle, or a SONIC release folder as one."""
     folder = Path(path).expanduser()
-    if folder.is_dir() and not (folder / CONTRACT_FILE).exists():
+    if folder.exists() and folder.name != CONTRACT_FILE and not (folder / CONTRACT_FILE).exists():
         return resolve_name(RELEASE_READER)(folder) or load_bundle(path)
     return load_bundle(path)
 

@@ -3,7 +3,7 @@
 They build on this package, so it cannot import them. Each name is resolved only when a bundle needs it.
 """
 
-RELEASE_READER = "policy_runner.sonic.release:read_release"  # for a folder that has no policy.yaml
+RELEASE_READER = "policy_runner.sonic.release:read_release"  # for a path that has no policy.yaml
 PLAYER_LOADER = "policy_runner.tracking.loading:load_player"  # for a bundle that has a `reference`
 REFERENCE_TERMS = {
     "reference_joint_pos": "policy_runner.tracking.terms:joint_positions",

@@ -68,7 +68,8 @@ def first_disagreement(
 
     Raises InputError if the run lacks a joint or an array that the policy reads.
     """
-    if run.action.shape[1] != policy.actions.size:
+    has_action = shares_action(policy, run)
+    if has_action and run.action.shape[1] != policy.actions.size:
         raise run.error(
             "action",
             f"it has {run.action.shape[1]} values a row, but {policy.bundle.origin} takes {policy.actions.size}. "
@@ -83,7 +84,7 @@ def first_disagreement(
             for each in observed:
                 if found := each.disagreement(row, tolerance):
                     return found
-            if found := follow_action(policy, run, row, tolerance):
+            if has_action and (found := follow_action(policy, run, row, tolerance)):
                 return found
             ours, theirs = command.rows.ravel(), recorded[row].ravel()
             index = _first_off(ours, np.where(np.isnan(theirs), ours, theirs), tolerance)
@@ -94,6 +95,27 @@ def first_disagreement(
     finally:
         policy.reset()
     return None
+
+
+def shares_action(policy: LoadedPolicy, run: RecordedRun) -> bool:
+    """Whether the run's `action` is the model's output.
+
+    It is not where the graph holds the observation and action code, as a LEAPP export's does. Such a model takes no
+    `obs` and gives the targets themselves, so the run's targets check all of its output.
+    """
+    gives_targets = (policy.actions.scale == 1).all() and not policy.actions.offset.any()
+    return not gives_targets or recorded_targets(policy, run) is None or bool(recorded_inputs(policy, run))
+
+
+def recorded_targets(policy: LoadedPolicy, run: RecordedRun) -> Array | None:
+    """[N, A]: the run's target for each value of the action. None if it lacks one."""
+    arrays: dict[str, Array | None] = {kind: getattr(run, key) for kind, key in _COMMAND_KEYS.items()}
+    columns = []
+    for kind, joint in policy.actions.targets:
+        if (values := arrays.get(kind)) is None:
+            return None
+        columns.append(in_policy_order(policy, run, values)[:, policy.joint_names.index(joint)])
+    return np.column_stack(columns)
 
 
 def recorded_commands(policy: LoadedPolicy, run: RecordedRun) -> Array:

@@ -16,6 +16,7 @@ from policy_runner.policy.run_check import (
     follow_action,
     recorded_commands,
     recorded_inputs,
+    shares_action,
 )
 from policy_runner.policy.run_frames import run_frames
 from policy_runner.policy.run_selftest import check_kept_runs
@@ -54,7 +55,9 @@ class RunFrames(FrameSource):
                 )
             self._needs = RobotSpec(named | {"against/": other}, guards_speed=False).needs
             self.against = PolicyReplayer({"against/": other}, self.joint_names)
-        elif not request.against and run.action.shape[1] == policy.actions.size:
+        elif (
+            not request.against and shares_action(policy, run) and run.action.shape[1] == policy.actions.size
+        ):
             self.replayer = RunReplayer(named, self.joint_names, run)
 
     def samples(self) -> Iterator[Sample]:
@@ -65,7 +68,11 @@ class RunFrames(FrameSource):
     def disagreement(self) -> Disagreement | None:
         """The first difference on the whole way from sensors to targets."""
         found = first_disagreement(self._policy, self._run, self._tolerance)
-        if not any(each.key == "obs" for each in recorded_inputs(self._policy, self._run)):
+        if not shares_action(self._policy, self._run):
+            self.warnings.append(
+                "the model gives the targets itself, so `obs` and `action` were not compared"
+            )
+        elif not any(each.key == "obs" for each in recorded_inputs(self._policy, self._run)):
             self.warnings.append(
                 f"no model input has the {self._run.obs.shape[1]} values of `obs`, so it was not compared"
             )

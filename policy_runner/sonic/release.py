@@ -11,7 +11,7 @@ from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime
 from policy_runner.sonic.config import check_width, read_config
 from policy_runner.sonic.contract import Ports, contract_data
-from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, is_release, mixed_files
+from policy_runner.sonic.files import CONFIG, DECODER, ENCODER, is_release, mixed_files, refuse_single_file
 from policy_runner.sonic.probe import prove_layout
 from policy_runner.tracking.loading import CLIP_FOLDER, find_clips
 
@@ -32,6 +32,7 @@ class Release(Bundle):
 
 def read_release(folder: Path) -> Release | None:
     """For `Policy.load`: the release with its warnings logged, or None if the folder is none."""
+    refuse_single_file(folder)
     release = open_release(folder) if is_release(folder) else None
     for warning in release.warnings if release else ():
         log.warning("%s", warning)

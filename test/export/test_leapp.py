@@ -14,9 +14,11 @@ from onnx.helper import make_node
 from support.bundles import save_model
 
 from policy_runner import Policy, RobotState
-from policy_runner.core.errors import InputError
+from policy_runner.core.errors import CheckError, InputError
 from policy_runner.export.configs.assemble import ContractOptions
 from policy_runner.export.pipeline import ExportRequest, export_bundle
+from policy_runner.replay.request import ReplayRequest
+from policy_runner.replay.run import replay_bag
 
 TASK = "Isaac-Velocity-Flat-H1"
 POSE = ["joints.hip.default=0.1", "joints.knee.default=0.2"]
@@ -56,6 +58,21 @@ def test_isaac_labs_export_matches_its_run_with_no_option(corpus, tmp_path, run,
     contract = yaml.safe_load((tmp_path / "bundle/policy.yaml").read_text())
     assert contract["joints"]["left_knee"]["default"] == 0.79
     assert contract["command"]["limits"] == [[0, 1], [0, 0], [-1, 1]]
+
+
+def test_a_run_proves_an_export_by_its_targets(corpus, tmp_path):
+    folder, bundle = corpus / "runs/isaaclab3_h1_history_time", tmp_path / "bundle"
+    assert export(folder / TASK, bundle, runs=[folder / "golden.npz"]).checked_against_run
+    assert replay_bag(ReplayRequest([bundle], check=True), folder / "golden.npz").passed
+
+    other = corpus / "runs/isaaclab3_h1_newton/golden.npz"
+    assert replay_bag(ReplayRequest([bundle], check=True), other).disagreement.kind == "position"
+    with pytest.raises(CheckError, match="row 0, the position target of"):
+        export(folder / TASK, bundle, runs=[other])
+    contract = bundle / "policy.yaml"
+    contract.write_text(contract.read_text().replace("term: angular_velocity", "term: projected_gravity"))
+    with pytest.raises(InputError, match="no longer agrees with the run"):
+        Policy.load(bundle)
 
 
 def test_a_custom_term_comes_along_and_other_gains_in_env_yaml_are_refused(corpus, tmp_path):

@@ -156,8 +156,9 @@ def test_one_file_of_a_release_is_answered_with_its_folder(release, tmp_path):
     for file in ("model_encoder.onnx", "model_decoder.onnx", "observation_config.yaml"):
         with pytest.raises(InputError, match=f"one file of a SONIC release.*: {release}$"):
             export_bundle(ExportRequest(release / file, tmp_path / "bundle"))
-        with pytest.raises(InputError, match="one file of a SONIC release"):
-            SonicAgent(release / file)
+        for load in (SonicAgent, Policy.load):
+            with pytest.raises(InputError, match="one file of a SONIC release"):
+                load(release / file)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -39,7 +39,9 @@ class Ledger:
         outside = [path for path in unknown if not path.startswith(strict)]
         todo = (
             f"unknown keys: {origin} has {_listed(inside)}, which may change what the policy sees or does. "
-            "If one has no effect on a robot, delete it from that file. Otherwise write its effect into policy.yaml."
+            "Look up what each does in the code that reads it. If it changes nothing on a robot, delete this "
+            "entry from `todo` in the bundle's policy.yaml, or delete the key from the config and export again. "
+            "Otherwise write its effect into policy.yaml first."
         )
         warning = (
             f"{origin} has unknown keys, which are not used: {_listed(outside)}. "

@@ -1,5 +1,6 @@
 """`policy-export` on a LEAPP export: one verified model, and the contract with what its run's `env.yaml` adds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policy_runner.bundle.folder import CONTRACT_FILE, MODEL_FILE
+from policy_runner.bundle.run_file import RecordedRun
 from policy_runner.bundle.selftest import SelfTest
 from policy_runner.core.errors import CheckError, InputError, one_line
 from policy_runner.core.yaml_reader import read_yaml
@@ -30,6 +32,9 @@ from policy_runner.export.request import ExportRequest
 from policy_runner.policy.inference.model import OnnxModel
 from policy_runner.policy.inference.runtime import Runtime, open_session
 from policy_runner.policy.inference.selfcheck import deviation, replay_inputs
+from policy_runner.policy.loading import load_policy
+from policy_runner.policy.run_check import first_disagreement
+from policy_runner.policy.run_selftest import keep_runs
 
 _STEPS = 32
 Values = dict[LeappTensor, NDArray[Any]]
@@ -94,12 +99,19 @@ def from_leapp(
     return model, assembly
 
 
+def prove_targets(folder: Path, runs: Sequence[RecordedRun]) -> None:
+    """Raise unless the bundle gives every run's targets, and keep the runs' beginnings in it."""
+    policy = load_policy(folder, threads=1)
+    for run in runs:
+        if found := first_disagreement(policy, run):
+            raise CheckError(
+                f"{run.path}: the LEAPP export disagrees with the run: {found}. Are they of one checkpoint, "
+                "and is each input the signal that the bundle names?"
+            )
+    keep_runs(policy, runs)
+
+
 def _check_options(request: ExportRequest) -> None:
-    if request.runs:
-        raise InputError(
-            "--run: a LEAPP export builds its observation inside the graph. Export it without. This gives "
-            "its targets on the run: policy-runner replay BUNDLE RUN.npz --out FILE.npz"
-        )
     unused = {
         "--input-name": request.input_name,
         "--statistics": request.contract.scaled_later,
