@@ -7,7 +7,7 @@ from typing import Any
 from policy_runner.export.configs.draft import Data, Unknown, agree, walk
 from policy_runner.export.configs.tidy import tidy
 from policy_runner.export.from_run.derive import Derivation
-from policy_runner.export.from_run.numbers import close
+from policy_runner.export.from_run.numbers import close, digits
 
 Rounding = tuple[float, float]  # relative and absolute
 
@@ -119,7 +119,7 @@ def _sharpen(stated: Any, derived: Any, rounding: Rounding) -> bool:
     for key in keys:
         old, new = stated[key], derived[key]
         if isinstance(old, int | float) and isinstance(new, float):
-            if not close(old, new) and agree(old, new, rounding):
+            if digits(old) < digits(new) and not close(old, new) and agree(old, new, rounding):
                 stated[key], changed = new, True
         else:
             changed |= _sharpen(old, new, rounding)

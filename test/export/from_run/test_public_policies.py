@@ -1,5 +1,7 @@
 """Public policies and framework runs, from the model and the runs alone."""
 
+import shutil
+
 import numpy as np
 import pytest
 from support.stacks import largest_target_error
@@ -50,6 +52,14 @@ def test_a_walk_alone_leaves_the_clock_and_the_flag_open(corpus, tmp_path):
     report, _ = export(corpus, tmp_path, "policies/asap_locomotion/model_6600.onnx", runs=["golden.npz"])
     assert any("slot 19: a constant, or a flag" in todo for todo in report.todo)
     assert any("slot 499: no run has a stop" in todo for todo in report.todo)
+
+
+def test_the_run_restores_the_digits_that_metadata_rounds_off(corpus, tmp_path):
+    home = corpus / "runs/mjlab_go1_flat"
+    source = shutil.copy(next(home.glob("*.onnx")), tmp_path / "alone.onnx")
+    report = export_bundle(ExportRequest(source, tmp_path / "bundle", runs=[home / "golden.npz"]))
+    assert report.checked_against_run and "the digits that the configs round off" in report.facts
+    assert largest_target_error(tmp_path / "bundle", dict(np.load(home / "golden.npz"))) < 1e-5
 
 
 def test_the_run_gives_isaac_labs_joint_order(corpus, tmp_path):
