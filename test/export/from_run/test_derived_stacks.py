@@ -18,7 +18,8 @@ def observation(contract):
     return contract["models"][0]["inputs"]["obs"]
 
 
-@pytest.mark.parametrize("seed", [*range(9), *range(12, 30)])
+# Two seeds end in a todo: 9 stops after whole gait cycles, and the actions of 11 hardly ever leave their clip.
+@pytest.mark.parametrize("seed", [seed for seed in range(30) if seed not in (9, 11)])
 def test_a_random_stack_gives_the_same_targets_on_fresh_inputs(tmp_path, seed):
     derive_and_compare(Stack.random(seed), tmp_path)
 
