@@ -69,6 +69,13 @@ class Legs(Record, frozen=True):
             if end not in earlier:
                 raise ValueError(f"'{end}' carries a foot or the IMU, but is not in its `joints`. Add it.")
 
+    @property
+    def velocity_place(self) -> tuple[str | None, Triple]:
+        """The joint whose link's velocity is estimated (None for the base), and the point on it."""
+        if self.imu.joint and self.imu.axes == "base":
+            return None, self.velocity_at or ZERO
+        return self.imu.joint, self.velocity_at or self.imu.xyz
+
     def chain(self, end: str | None) -> list[str]:
         """The joints from the base up to and with `end`."""
         return [] if end is None else [*self.chain(self.joints[end].parent), end]

@@ -19,6 +19,8 @@ from policy_runner.core.state import SENSORS, Array, JointCommand, Needs
 from policy_runner.estimation.estimator import VelocityEstimator
 from policy_runner.policy.loaded_policy import LoadedPolicy
 
+_SAME_PLACE = 0.05  # m
+
 
 class RobotSpec:
     """The joints, limits, gains and needed sensors of all loaded policies. It is read-only.
@@ -56,7 +58,7 @@ class RobotSpec:
         self.rate, self.period = first.bundle.contract.rate, first.period
         self.mounting = first.signals.mounting
         self.needs = _merge_needs(list(policies.values()), guards_speed)
-        self.legs = self._find_legs() if base_velocity == "estimate" else None
+        self.legs = _find_legs(list(policies.values()), self.joints) if base_velocity == "estimate" else None
         if self.legs:
             self.needs = replace(
                 self.needs,
@@ -80,22 +82,6 @@ class RobotSpec:
         }
         self.stand_commands = {name: self._stand_command(bundle) for name, bundle in self.bundles.items()}
         self._damping_kd = np.array(list(damping.values()))
-
-    def _find_legs(self) -> Legs:
-        for bundle in self.bundles.values():
-            if legs := bundle.contract.legs:
-                for name in legs.joints:
-                    if name not in self.joints:
-                        raise bundle.error(
-                            "legs.joints",
-                            f"'{name}' is not in `joints`, so it is not measured. {suggest(name, self.joints)}",
-                        )
-                return legs
-        raise next(iter(self.bundles.values())).error(
-            "legs",
-            "it is missing, and the base velocity cannot be estimated without the legs' geometry. "
-            "Export again with --robot MJCF_OR_URDF --set legs=true",
-        )
 
     def make_estimator(self) -> VelocityEstimator | None:
         """A fresh one, for frames and commands in this joint order. None unless the base velocity is estimated."""
@@ -157,6 +143,34 @@ def _check_compatible(first: LoadedPolicy, other: LoadedPolicy) -> None:
         )
     if ours.joints.keys().isdisjoint(theirs.joints):
         raise other.bundle.error("joints", f"none is in {first.bundle.origin}. Load policies for one robot.")
+
+
+def _find_legs(policies: list[LoadedPolicy], joints: Mapping[str, Joint]) -> Legs:
+    """One estimate serves all the policies, so those that observe it decide, and must mean the same velocity."""
+    found = [(policy, legs) for policy in policies if (legs := policy.bundle.contract.legs)]
+    if not found:
+        raise policies[0].bundle.error(
+            "legs",
+            "it is missing, and the base velocity cannot be estimated without the legs' geometry. "
+            "Export again with --robot MJCF_OR_URDF --set legs=true",
+        )
+    (first, legs), *others = [pair for pair in found if pair[0].needs.linear_velocity] or found[:1]
+    link, point = legs.velocity_place
+    for policy, theirs in others:
+        their_link, their_point = theirs.velocity_place
+        if their_link != link or math.dist(their_point, point) > _SAME_PLACE:
+            raise policy.bundle.error(
+                "legs",
+                f"it wants the velocity at {list(their_point)} from {their_link or 'the base'}, but "
+                f"{first.bundle.origin} at {list(point)} from {link or 'the base'}. One node makes one estimate: "
+                "give both the same `legs.imu` and `legs.velocity_at`.",
+            )
+    for name in legs.joints:
+        if name not in joints:
+            raise first.bundle.error(
+                "legs.joints", f"'{name}' is not in `joints`, so it is not measured. {suggest(name, joints)}"
+            )
+    return legs
 
 
 def _merge_needs(policies: list[LoadedPolicy], guards_speed: bool) -> Needs:

@@ -46,7 +46,7 @@ class VelocityEstimator:
         self._waist = ImuKinematics(legs, legs.imu.joint) if legs.imu.joint else None
         self._imu_position = legs.imu.xyz
         self._turned = self._waist is not None and legs.imu.axes == "base"
-        self._point = legs.velocity_at or (ZERO if self._turned else legs.imu.xyz)
+        _, self._point = legs.velocity_place
         self.reset()
 
     def reset(self) -> None:

@@ -56,9 +56,16 @@ def find_soles(skeleton: Skeleton, default_pose: Mapping[str, float]) -> dict[st
         if motions[end][2, 2] > _LEVEL:  # a default pose may lift the heel of a sole that is flat at zero
             at_zero = balls[end][:, 2] - balls[end][:, 3]
             above = np.minimum(above, at_zero - at_zero.min())
+        above[_buried(balls[end])] = np.inf
         lowest_first = np.argsort(above, kind="stable")[:_MOST_POINTS]
         soles[end] = balls[end][np.sort(lowest_first[above[lowest_first] <= _SOLE_DEPTH])]
     return soles
+
+
+def _buried(balls: Array) -> Array:
+    """[K]: which of the balls [K, 4] lie inside another, as a shin's corners in a ball foot, and never touch."""
+    reach = np.linalg.norm(balls[:, None, :3] - balls[:, :3], axis=2) + balls[:, 3:]
+    return np.asarray((reach < balls[:, 3] - 1e-9).any(axis=1))
 
 
 def _balls(shape: Part, up: Array) -> list[list[float]]:

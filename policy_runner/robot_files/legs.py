@@ -88,6 +88,11 @@ def find_legs(
             f"The IMU is beyond {imu_joint}, so the estimate is the velocity of that link, in its axes. "
             "If the driver turns the IMU's readings into the base's axes: --set legs.imu.axes=base"
         )
+    elif imu_joint and not stated.imu.axes:
+        notes.append(
+            f"The IMU is beyond {imu_joint}, and the estimate needs its readings in the base's axes. "
+            "`output: unitree` turns them so. A driver that publishes `imu` must do that itself."
+        )
 
     in_legs = {name for end in soles for name in skeleton.chain(end)}
     to_imu = set(skeleton.chain(imu_joint))

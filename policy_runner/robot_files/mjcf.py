@@ -29,6 +29,7 @@ class MjcfReader:
         if not bodies:
             raise InputError(f"{path}: it has no body in its <worldbody>. Give the robot's own file.")
         base = max(bodies, key=lambda body: sum(j.get("name") in joint_names for j in body.iter("joint")))
+        base = self._beyond_slides(base, joint_names)
         self._walk(base, np.eye(4), None, "main", is_base=True)
         if (total := self._numbers(self._defaults.compiler, "settotalmass", "-1")[0]) > 0:
             self.skeleton.mass = float(total)
@@ -41,6 +42,20 @@ class MjcfReader:
             level = pose((0, 0, 0), skeleton.imus[0].pose[:3, :3].T)
             skeleton = skeleton.moved(dict.fromkeys([None, *skeleton.joints], level))
         self.skeleton = skeleton
+
+    def _beyond_slides(self, body: Element, joint_names: Collection[str]) -> Element:
+        """A root of slides and hinges may be spread over a chain of bodies, of which the base is the last."""
+        slides = [joint for joint in body.findall("joint") if joint.get("type") == "slide"]
+        count = len(body.findall("joint"))
+        while slides and body.find("joint[@type='ball']") is None and len(body.findall("body")) == 1:
+            (child,) = body.findall("body")
+            names = [joint.get("name") for joint in child.findall("joint")]
+            count += len(names)
+            if not names or count > 6 or any(name in joint_names for name in names):
+                break
+            child.attrib.setdefault("childclass", body.get("childclass", "main"))
+            body = child
+        return body
 
     def _walk(
         self, body: Element, place: Array, carrier: str | None, active: str, is_base: bool = False

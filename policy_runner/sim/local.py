@@ -92,6 +92,7 @@ def run_local(
             events = []
             if tick.mode in ("passive", "stand"):  # the start was refused, at once or after the ramp
                 loop.world.refuse_start(supervisor.why_not_ready(frame))
+                break
             for warning in tick.warnings:
                 log.warning("%s", warning)
             if paced:

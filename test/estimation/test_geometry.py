@@ -96,6 +96,22 @@ def test_feet_are_where_mujoco_has_them_and_move_and_push_as_it_says(tmp_path, k
         assert (legs.imu.joint, legs.imu.xyz) == (None, (0.05, 0, 0.02))
 
 
+def test_a_shins_corners_inside_a_ball_foot_are_no_sole(tmp_path):
+    shin = '<collision><origin xyz=".01 0 -.06"/><geometry><box size=".016 .016 .1"/></geometry></collision>'
+    pose = dict.fromkeys(["hip", "knee", "ankle"], 0.0)
+    plain, both = (find_legs(urdf(tmp_path / "r.urdf", foot), pose).legs for foot in (BALL, BALL + shin))
+    assert both.feet == plain.feet
+
+
+def test_a_root_spread_over_two_bodies_is_no_leg(tmp_path):
+    axes, pose = ("1 0 0", "0 1 0", "0 0 1"), dict.fromkeys(["waist", *"abcd"], 0.0)
+    slides, hinges = ("".join(f'<joint type="{k}" axis="{a}"/>' for a in axes) for k in ("slide", "hinge"))
+    spread = AWKWARD.replace("<freejoint/>", f"{slides}<body>{hinges}").replace("</world", "</body></world")
+    (tmp_path / "free.xml").write_text(AWKWARD)
+    (tmp_path / "spread.xml").write_text(spread)
+    assert find_legs(tmp_path / "spread.xml", pose) == find_legs(tmp_path / "free.xml", pose)
+
+
 def test_every_corpus_robot_has_its_feet_and_its_mass(corpus):
     mujoco = pytest.importorskip("mujoco")
     for path in sorted(set((corpus / "robots").glob("*.xml")) - {corpus / "robots" / "go2w.xml"}):
@@ -140,6 +156,19 @@ def test_only_a_policy_that_observes_the_velocity_gets_legs_unasked(export, tmp_
     assert legs_of(export(robot, "legs=true", observes=False)[0]) == legs
     with pytest.raises(InputError, match=r"legs: it is missing.*--set legs=true"):
         make_supervisor(plain, base_velocity="estimate")
+
+
+def test_the_policies_that_observe_the_velocity_decide_where_it_is_and_must_agree(export, tmp_path):
+    robot, far = urdf(tmp_path / "robot.urdf"), "legs.velocity_at=[0, 0, 0.3]"
+    at_imu, elsewhere, blind = (
+        bundle.rename(tmp_path / f"policy{number}")
+        for number, (bundle, _) in enumerate(
+            [export(robot), export(robot, far), export(robot, far, observes=False)]
+        )
+    )
+    assert make_supervisor(blind, at_imu, base_velocity="estimate").robot.legs == legs_of(at_imu)
+    with pytest.raises(InputError, match=r"policy1.*velocity at \[0.0, 0.0, 0.3\].*policy0"):
+        make_supervisor(at_imu, elsewhere, base_velocity="estimate")
 
 
 def test_a_bundles_own_legs_survive_a_second_export(export, tmp_path):
