@@ -41,6 +41,22 @@ def computers():
             ip("netns", "delete", name)
 
 
+def test_a_watchdog_shares_no_memory_that_a_dead_node_could_leave_locked(computers):
+    need_rclpy()
+    environment = {**os.environ, "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
+    environment.pop("ROS_LOCALHOST_ONLY", None)
+    command = ["ip", "netns", "exec", computers[0], "timeout", "-k", "5", "60", executable("policy_watchdog")]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as process:
+        try:
+            assert any(b"ready:" in line for line in process.stderr)
+            (watchdog,) = pytest.importorskip("psutil").Process(process.pid).children()
+            assert not [
+                each.path for each in watchdog.memory_maps() if "_port" in each.path and "shm" in each.path
+            ]
+        finally:
+            process.terminate()
+
+
 def test_a_cut_link_damps_the_robot_and_its_return_starts_nothing(computers, walker, tmp_path):
     need_rclpy()
     robot, desk = computers

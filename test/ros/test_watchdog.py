@@ -110,7 +110,8 @@ def test_a_tick_that_hung_sends_nothing_stiff_and_its_recording_replays(ros, wal
     assert bag["passed"] and bag["compared"] > 10
 
 
-def test_it_is_silent_in_passive_and_while_sim_time_stands_still(ros, walker, tmp_path):
+@pytest.mark.parametrize("jump", [10**9, -(10**9)])
+def test_it_is_silent_in_passive_and_while_sim_time_stands_still(ros, walker, tmp_path, jump):
     with ros.open_rig(tmp_path, walker, watchdog__timeout=0.1) as rig:
 
         def suspend_for_a_while():
@@ -129,7 +130,7 @@ def test_it_is_silent_in_passive_and_while_sim_time_stands_still(ros, walker, tm
             rig.step()
             suspend_for_a_while()
             assert rig.gains[-1].data[0] == 20 and not rig.fault
-            rig.time_ns += 10**9
+            rig.time_ns += jump
             rig.wait(
                 lambda: list(rig.gains[-1].data) == DAMPING and "watchdog" in rig.fault, rig.publish_clock
             )
@@ -194,3 +195,23 @@ def test_on_ros2_control_it_zeroes_kp_and_deactivates_the_controller(ros, packag
         rig.child.process.kill()
         rig.wait(lambda: asked and not any(kp[-1].data))
         assert [list(each.deactivate_controllers) for each in asked] == [["legs"]]
+
+
+def test_a_reset_and_a_start_between_two_of_its_looks_still_end_the_trip(ros, walker, tmp_path):
+    with running(ros, tmp_path, walker) as rig:
+        watchdog = watchdog_of(rig)
+        rig.client("policy_runner/reset"), rig.client("policy_runner/start")
+        rig.child.process.send_signal(signal.SIGSTOP)
+        await_damping(rig)
+        rig.spin(1.2, rig.sense)  # its damping is over
+        watchdog.suspend()
+        try:
+            rig.child.process.send_signal(signal.SIGCONT)
+            rig.wait(lambda: rig.mode == "damp", rig.sense)
+            assert rig.call("reset").success and rig.call("start").success
+            rig.wait(lambda: rig.mode == "run" and rig.gains[-1].data[0] == 20, rig.sense)
+        finally:
+            watchdog.resume()
+        rig.gains.clear()
+        rig.spin(0.6, rig.sense)
+        assert rig.mode == "run" and all(each.data[0] == 20 for each in rig.gains)

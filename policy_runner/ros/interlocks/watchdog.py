@@ -117,6 +117,7 @@ class Watchdog:
             self._timeout,
             period,
             clock,
+            max(self._timeout, 1.5 * node.robot.period),  # in lock step, the clock jumps a whole period ahead
             switch_service,
             controller,
         )
@@ -149,9 +150,8 @@ class Watchdog:
         if self._topic is None or not (self._child or self._remote):
             return
         self._damping = ()
-        if (
-            tick.mode != "passive" and not tick.fault
-        ):  # after a fault, the node has done all that a watchdog would
+        # After a fault, the node has done all that a watchdog would.
+        if tick.mode != "passive" and not tick.fault:
             self._hold = self._guards.believable(frame.joint_pos, self._hold)
             command = JointCommand(self._node.robot.damping_command(self._hold))
             self._damping = self._node.interface.encode_damping(command, frame.stamp)
@@ -199,10 +199,8 @@ class Watchdog:
     def _read_reports(self, child: WatchdogProcess) -> None:
         try:
             while data := child.connection.recv(MAX_BYTES):
-                self._report, self._reported = (
-                    msgspec.msgpack.decode(data, type=WatchdogReport),
-                    time.monotonic(),
-                )
+                self._report = msgspec.msgpack.decode(data, type=WatchdogReport)
+                self._reported = time.monotonic()
                 self.cause = self.cause or self._report.fault
         except BlockingIOError:
             return

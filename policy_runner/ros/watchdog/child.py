@@ -4,6 +4,7 @@ import contextlib
 import select
 import socket
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +13,8 @@ from policy_runner.ros.watchdog.heartbeat import MAX_BYTES, Heartbeat, WatchdogR
 from policy_runner.ros.watchdog.monitor import HeartbeatMonitor
 
 _REPORT_SECONDS = 0.25
+# A node that is silent for this long gets no routine reports, which would leave no room for that of a trip.
+_UNREAD_SECONDS = 5.0
 _LINGER_SECONDS = 1.5  # after the damping, for `~/fault` to be read and the controller manager to answer
 _DIED = "watchdog: the node's process ended without damping the robot"
 
@@ -22,16 +25,17 @@ def watch_parent(ros: Any, connection: socket.socket) -> None:
     connection.setblocking(False)
     hang_up = select.poll()
     hang_up.register(connection, select.POLLHUP)  # heartbeats wake nobody: they wait to be read
-    reported, ended = 0.0, False
+    reported, heard, ended = 0.0, 0.0, False
     while not ended:
         ended = bool(hang_up.poll(1e3 * min(monitor.act(), _REPORT_SECONDS)))
-        if data := _newest(connection):
-            beat = decoder.decode(data)
-            monitor.hear(beat, beat.monotonic)
+        for beat in map(decoder.decode, _waiting(connection)):  # each: only one may acknowledge a trip
+            monitor.hear(beat, heard := beat.monotonic)
         cause = _DIED if ended else monitor.overdue()
-        if monitor.damper and (cause or time.monotonic() > reported + _REPORT_SECONDS):
+        if monitor.damper and (
+            cause or reported + _REPORT_SECONDS < time.monotonic() < heard + _UNREAD_SECONDS
+        ):
             # Before the damping, so that a node which wakes now sends no stiff command after it.
-            report = WatchdogReport(monitor.damper.subscribers, cause)
+            report = WatchdogReport(monitor.damper.subscribers, cause or monitor.fault)
             with contextlib.suppress(OSError):
                 connection.send(msgspec.msgpack.encode(report))
             reported = time.monotonic()
@@ -45,16 +49,11 @@ def watch_parent(ros: Any, connection: socket.socket) -> None:
             time.sleep(min(monitor.act(), _REPORT_SECONDS))
 
 
-def _newest(connection: socket.socket) -> bytes:
-    newest = b""
-    while True:
-        try:
-            if not (data := connection.recv(MAX_BYTES)):
-                return newest
-            newest = data
-        except BlockingIOError:
-            return newest
-        except (
-            ConnectionResetError
-        ):  # said once, if the node left a report unread; its heartbeats are still there
-            continue
+def _waiting(connection: socket.socket) -> Iterator[bytes]:
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            # Raised once, if the node left a report unread. Its heartbeats are still there.
+            with contextlib.suppress(ConnectionResetError):
+                if not (data := connection.recv(MAX_BYTES)):
+                    return
+                yield data

@@ -28,6 +28,7 @@ class WatchdogSetup(msgspec.Struct, frozen=True):
     timeout: float
     period: float  # between damping commands
     clock_topic: str = ""  # set on sim time
+    sim_timeout: float = 0.0  # how far that clock must also have moved
     switch_service: str = ""  # the controller manager's, with the controller to deactivate
     controller: str = ""
 
@@ -42,7 +43,7 @@ class Heartbeat(msgspec.Struct, frozen=True):
 
 
 class WatchdogReport(msgspec.Struct, frozen=True):
-    """From the node's own watchdog. `fault` says why it is damping, and is empty while it is not."""
+    """From the node's own watchdog. `fault` says why it has tripped, until the node has latched that."""
 
     subscribers: int  # on the first command topic
     fault: str = ""

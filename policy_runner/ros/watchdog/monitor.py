@@ -35,7 +35,7 @@ class HeartbeatMonitor:
         self.setup: WatchdogSetup | None = None
         self.damper: Damper | None = None
         self._clock: Any = None
-        self._sim_time = -math.inf
+        self._sim_time: float | None = None
         self.fault = ""
         self._damp_until: float | None = None
         self._fault_publishers: set[bytes] | None = None  # at the trip, while our fault is latched
@@ -76,9 +76,9 @@ class HeartbeatMonitor:
     def trip(self, cause: str) -> None:
         if self.fault or not (self.setup and self.damper and self._beat and self._beat.damping):
             return
-        self.fault, self._damp_until = cause, time.monotonic() + _DAMP_SECONDS
         self.damper.send(self._beat.damping)
         self.damper.announce(cause)
+        self.fault, self._damp_until = cause, time.monotonic() + _DAMP_SECONDS
         self._fault_publishers = self._publishers_of_fault()
         log.error("damping: %s", cause)
 
@@ -89,6 +89,7 @@ class HeartbeatMonitor:
             return math.inf
         if self._damp_until is not None and now < self._damp_until:
             self.damper.send(self._beat.damping)
+            self._damp_until += time.monotonic() - now  # DDS can block for a second, and lose that message
             return self.setup.period
         self._stop_damping()
         if self._fault_publishers is not None and self._publishers_of_fault() - self._fault_publishers:
@@ -118,13 +119,15 @@ class HeartbeatMonitor:
         self.setup, self.fault = setup, ""
 
     def _sim_time_has_passed(self) -> bool:
-        """A simulator that is paused or slow has not moved its robot meanwhile."""
+        """A simulator that is paused or slow has not moved its robot meanwhile. One that was reset has."""
         if not self._clock:
             return True
         assert self._beat and self.setup
         if taken := self._clock.handle.take_message(Clock, False):
             self._sim_time = taken[0].clock.sec + taken[0].clock.nanosec * 1e-9
-        return self._sim_time > self._beat.node_time + self.setup.timeout
+        return (
+            self._sim_time is not None and abs(self._sim_time - self._beat.node_time) > self.setup.sim_timeout
+        )
 
     def _stop_damping(self) -> None:
         if self.damper and self.damping:
