@@ -32,12 +32,15 @@ class EmergencyStop:
         self._last_words: dict[bytes, rcl.TakenBool] = {}  # by sender
         self._live: dict[bytes, Any] = {}  # the graph's publishers, by id
         self._reliable: dict[DurabilityPolicy, Any] = {}  # our subscriptions
+        self._forgot = False
         self._block = StartBlock(node, "estop")
         self._awaited_until = 0.0
         self._warning = ""
         # Cyclone DDS tells senders apart, but by other ids than those in the graph.
         self._same_ids = "fastrtps" in get_rmw_implementation_identifier()
         executor.add_reader(Bool, "estop", self._read, topics.listening(_QUEUE))
+        # From the start: a script's only message can come before we know its sender, and must be sent again.
+        self._listen_reliably(DurabilityPolicy.VOLATILE)
 
     def watch_graph(self) -> None:
         self._follow_publishers()
@@ -46,7 +49,7 @@ class EmergencyStop:
         self._await_latched()
 
     def _read(self, subscription: Any) -> None:
-        heard = None
+        heard, senders = None, len(self._last_words)
         for _ in range(_QUEUE):
             if (word := rcl.take_bool(subscription)) is None:
                 break
@@ -58,26 +61,39 @@ class EmergencyStop:
             if word.data or word.sent >= last.sent:
                 self._last_words[word.sender] = word._replace(sent=max(word.sent, last.sent))
             heard = word
-        if heard and (self._block.reason or (self.engaged and not heard.data)):
+        newcomer = len(self._last_words) > senders  # it may be gone by the next look at the graph
+        if heard and (newcomer or self._block.reason or (self.engaged and not heard.data)):
             self.watch_graph()
 
     def _follow_publishers(self) -> None:
         before = self._live
         found = topics.publishers(self._node.ros, "estop")
         self._live = {bytes(each.endpoint_gid[: rcl.GID_BYTES]): each for each in found}
-        if not self._same_ids and before.keys() - self._live.keys():
-            self._last_words.clear()  # one of them is from a publisher that has gone, so ask again
-            if self.engaged and (latched := self._reliable.pop(DurabilityPolicy.TRANSIENT_LOCAL, None)):
-                self._executor.remove_reader(latched)
+        if not self._same_ids:
+            self._forget_the_gone(before)
         for sender, publisher in self._live.items():
             offer = publisher.qos_profile
             if offer.reliability != ReliabilityPolicy.RELIABLE:
                 continue
-            if offer.durability not in self._reliable:
-                qos = QoSProfile(depth=_QUEUE, durability=offer.durability)
-                self._reliable[offer.durability] = self._executor.add_reader(Bool, "estop", self._read, qos)
+            self._listen_reliably(offer.durability)
             if offer.durability == DurabilityPolicy.TRANSIENT_LOCAL and sender not in before:
                 self._awaited_until = time.monotonic() + _LATCHED_SECONDS
+
+    def _listen_reliably(self, durability: DurabilityPolicy) -> None:
+        if durability not in self._reliable:
+            qos = QoSProfile(depth=_QUEUE, durability=durability)
+            self._reliable[durability] = self._executor.add_reader(Bool, "estop", self._read, qos)
+
+    def _forget_the_gone(self, before: dict[bytes, Any]) -> None:
+        """Nothing says which word was that of a publisher that has gone, so all must be heard anew."""
+        if before.keys() - self._live.keys() or 0 < len(self._live) < len(self._last_words):
+            self._last_words.clear()
+            self._forgot = True
+        # A new subscription gets the latched words again. In a run, an old `true` among them would be a stop.
+        if self._forgot and self.engaged:
+            self._forgot = False
+            if latched := self._reliable.pop(DurabilityPolicy.TRANSIENT_LOCAL, None):
+                self._executor.remove_reader(latched)
 
     def _await_latched(self) -> None:
         """A latched `true` may be on its way. One that takes too long has not been published yet."""
