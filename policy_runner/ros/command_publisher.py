@@ -7,12 +7,16 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from policy_runner.core.state import Frame, JointCommand
 from policy_runner.interfaces.interface import RobotInterface
+from policy_runner.interfaces.unitree.interface import UnitreeInterface
 from policy_runner.ros import topics
 from policy_runner.ros.settings import NodeSettings
 
 _ECHO_SECONDS = 0.2  # within which a message of ours comes back to our own subscription
+_FRESH_SECONDS = 0.25
 
 
 class CommandPublisher:
@@ -28,6 +32,7 @@ class CommandPublisher:
     ) -> None:
         self._interface = interface
         self._now = now
+        self._fresh = _FRESH_SECONDS + period  # samples are taken once a period
         self.deadline = settings.deadline_periods * period  # offered on the first channel
         self.publishers = [
             ros.create_publisher(
@@ -42,17 +47,27 @@ class CommandPublisher:
         self.next_repeat = math.inf  # on the clock `now`
         self._sent: deque[tuple[float, Sequence[tuple[int, bytes]]]] = deque(maxlen=64)
 
-    def send(self, command: JointCommand, frame: Frame, damping: bool, repeat: bool = True) -> None:
+    def send(self, command: JointCommand, frame: Frame, damping: bool) -> None:
         messages = self._interface.encode(command, frame.stamp, damping)
-        if damping and not repeat and math.inf in frame.joint_age:
-            # Nobody knows where the joints are, and a driver that ignores gains would jump to a made-up target.
-            messages = [(index, data) for index, data in messages if index]
         self._publish(messages)
         self._sent.append((time.monotonic(), messages))
-        if repeat and self._gap < math.inf:
+        if self._gap < math.inf:
             channels = self._interface.channels
             self._repeated = [(index, data) for index, data in messages if not channels[index].latched]
             self.next_repeat = self._now() + self._gap
+
+    def send_once(self, damping: JointCommand, frame: Frame) -> bool:
+        """Damping for a robot that we have not been commanding. Returns whether anything could be sent.
+
+        A driver that ignores gains jumps to the target, so that is left out unless the joints are there now.
+        """
+        messages = self._interface.encode(damping, frame.stamp, damping=True)
+        measured = max(frame.joint_age) <= self._fresh and np.array_equal(damping.position, frame.joint_pos)
+        if not measured and not isinstance(self._interface, UnitreeInterface):  # a LowCmd holds its gains
+            messages = [(index, data) for index, data in messages if index]
+        self._publish(messages)
+        self._sent.append((time.monotonic(), messages))
+        return bool(messages)
 
     def stop_repeating(self) -> None:
         self.next_repeat = math.inf

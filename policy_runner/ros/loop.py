@@ -19,6 +19,8 @@ _REMINDER_SECONDS = 3.0
 _SERVICE_SECONDS = 0.09
 # Signals are noticed between waits, so none is longer than this.
 _LONGEST_WAIT = 0.05
+# While a tick waits for a slow sensor, a stop is looked for this often.
+_STOP_SECONDS = 0.01
 # Time for DDS to discover a rival or a latched emergency stop, before anything may start.
 _DISCOVERY_SECONDS = 1.0
 # How long the watchdog may take to start and to find the driver, before we take requests all the same.
@@ -143,13 +145,14 @@ class TickLoop:
         self._synchronizer.begin_round()
 
     def _await_sample(self) -> bool:
-        """Slow sensors make for a long wait, in which the heartbeat and the repeats must go on."""
-        node, schedule = self._node, self._schedule
-        while (left := schedule.closes - time.monotonic()) > 0:
-            longest = left if schedule.fast and left < node.watchdog.interval else min(left, node.keep_up())
-            if node.executor.await_message(self._joints, longest):
-                return True
-        return False
+        """Slow sensors make for a long wait, in which the heartbeat, the repeats and a stop must go on."""
+        node, schedule, before = self._node, self._schedule, self._joints.received
+        while self._joints.received == before and (left := schedule.closes - time.monotonic()) > 0:
+            brief = schedule.fast and left < min(node.watchdog.interval, _STOP_SECONDS)
+            longest = left if brief else min(left, node.keep_up(), _STOP_SECONDS)
+            if not node.executor.await_message(self._joints, longest) and longest < left:
+                node.executor.idle(0.0, urgent_only=True)
+        return self._joints.received > before
 
     def _await_other_sensors(self, seconds: float) -> None:
         node, started, end = self._node, self._node.now(), time.monotonic() + seconds

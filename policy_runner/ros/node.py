@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -225,18 +226,17 @@ class PolicyNode:
         """Leave the robot damping, whatever has gone wrong. `cause` is empty for a plain exit."""
         event = Event("fault", text=cause) if cause else Event("stop")
         frame = msgspec.structs.replace(self._frame, events=[event], step=False)
-        try:
+        with ExitStack() as closing:  # in reverse order, and each whatever the one before has raised
+            if self._child:
+                closing.callback(self._child.close)
+            closing.callback(self.executor.close)
+            for extension in self._extensions:  # the recorder closes last: it may wait for its writing
+                closing.callback(extension.close)
+            closing.callback(topics.flush, [*self.publisher.publishers, *self._modes.publishers])
             tick = self._damp_at_exit(frame)
             self.watchdog.disarm()
             for extension in self._extensions:
                 extension.after_tick(frame, tick)
-        finally:
-            topics.flush([*self.publisher.publishers, *self._modes.publishers])
-            for extension in reversed(self._extensions):  # the recorder last: it may wait for its writing
-                extension.close()
-            self.executor.close()
-            if self._child:
-                self._child.close()
 
     def _publish(self, frame: Frame, tick: Tick) -> None:
         if not self.watchdog.permits(frame, tick):
@@ -245,9 +245,9 @@ class PolicyNode:
         if moving := tick.mode in MOVING:
             self._modes.update(tick)
         if tick.mode == "passive":
-            self.publisher.stop_repeating()
-        if tick.command is not None:
-            self.publisher.send(tick.command, frame, damping=not moving, repeat=tick.mode != "passive")
+            self.publisher.stop_repeating()  # its only command is that of `_damp_once`
+        elif tick.command is not None:
+            self.publisher.send(tick.command, frame, damping=not moving)
         self._modes.update(tick)
         for warning in tick.warnings:
             log.warning("%s", warning)
@@ -260,8 +260,10 @@ class PolicyNode:
             or self._rivals.commanding()
         ):
             return "passive: nothing was sent, since something else may be commanding the robot"
-        self.tick([Event("damp")], step=False)
-        return "passive: damping was sent once"
+        damping = self.tick([Event("damp")], step=False).command
+        if damping is not None and self.publisher.send_once(damping, self._frame):
+            return "passive: damping was sent once"
+        return "passive: nothing was sent, since this output needs the robot's state, and that is missing"
 
     def _cancel_autostart(self) -> None:
         self.tick([Event("stop")], step=False)

@@ -31,7 +31,9 @@ class ServiceServer:
 
     def refuse_waiting(self, service: Any, response: Any) -> None:
         """Give `response` to every call that is waiting, without running the callback."""
-        while call := rcl.take_request(service):
+        for _ in range(_MOST_WAITING):  # a client that never stops calling must not keep us here
+            if not (call := rcl.take_request(service)):
+                return
             self._respond(service, call[1], response)
 
     def close(self) -> None:
@@ -43,9 +45,7 @@ class ServiceServer:
         self._sender.join(_EXIT_SECONDS)
 
     def _respond(self, service: Any, request_id: Any, response: Any) -> None:
-        with contextlib.suppress(
-            queue.Full
-        ):  # the call has had its effect, and only its client waits in vain
+        with contextlib.suppress(queue.Full):  # the call has had its effect: only its client waits in vain
             self._responses.put_nowait((service, request_id, response))
 
     def _send(self) -> None:

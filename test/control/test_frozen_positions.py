@@ -121,3 +121,10 @@ def test_a_saved_state_holds_how_long_they_have_been_frozen(walker):
     second.time = first.time
     ours, theirs = (robot.until("damp", joint_vel=[0, 2, 0]) for robot in (first, second))
     assert (len(ours), ours[-1].fault) == (len(theirs), theirs[-1].fault)
+
+
+def test_a_long_silence_does_not_multiply_a_small_offset_of_the_velocity(walker):
+    robot = Operator(walker)
+    robot.tick(joint_vel=[0, 0.03, 0])
+    robot.time += 60
+    assert robot.tick("start", joint_vel=[0, 0.03, 0]).replies[0].accepted

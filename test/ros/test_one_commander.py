@@ -117,3 +117,19 @@ def test_before_any_joint_state_a_stop_sends_no_made_up_target(ros, walker, tmp_
         rig.wait(lambda: rig.gains)
         rig.spin(0.1)
         assert list(rig.gains[-1].data) == DAMPING and rig.targets == []
+
+
+def test_a_stop_in_passive_sends_no_old_or_impossible_position_and_says_so(ros, walker, tmp_path):
+    from trajectory_msgs.msg import JointTrajectory
+
+    with ros.open_rig(tmp_path, walker, output="joint_trajectory", position_only=True) as rig:
+        sent = rig.listen(JointTrajectory, "joint_trajectory")
+        rig.step(answered=False, joint_states=ros.joint_state([0.1, 0.2, float("nan")]))
+        rig.wait(lambda: "needs the robot's state" in rig.call("stop").message)
+        rig.step(answered=False)
+        rig.time_ns += 10**9
+        rig.step(answered=False, joint_states=None)
+        rig.wait(lambda: "stale" in rig.status("mode", rig.publish_clock)[0].message)
+        assert "nothing was sent" in rig.call("stop").message and sent == []
+        rig.wait(lambda: rig.step(answered=False) or "damping was sent" in rig.call("stop").message)
+        assert list(rig.wait(lambda: sent)[0].points[0].positions) == DEFAULT_POSE

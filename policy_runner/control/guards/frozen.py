@@ -38,6 +38,7 @@ class FrozenCheck:
         unmoved, state.unmoved = state.unmoved, None
         if before is None or not 0 < seconds < math.inf:
             return
+        seconds = min(seconds, _MEMORY)  # one sample says nothing about a long silence before it
         same = frame.joint_pos == before[0]
         if np.count_nonzero(same) and velocity.dot(velocity) + before[1].dot(before[1]) < SQUARED_LIMIT:
             # Steps between samples measure the noise: a real velocity changes little from one to the next.

@@ -21,6 +21,7 @@ from policy_runner.ros.executors import NeverExecuted
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 0.5
+_LEFTOVER_SECONDS = 1.5  # after our launch, a crashed node's watchdog may still be damping
 _NAMING_SECONDS = 1.0  # a ROS publisher appears in the graph a moment before its node's name does
 
 
@@ -48,6 +49,7 @@ class RivalCheck:
         self._rival = StartBlock(node, "rival")
         self._traffic = StartBlock(node, "traffic")
         self._fault_until = launched + guard.limit
+        self._traffic_counts_from = launched + _LEFTOVER_SECONDS
         self._unnamed_since = math.inf
         self._confirmed = False
         self._commands: Any = None  # a subscription, while passive: in a run it would only delay our own
@@ -72,6 +74,9 @@ class RivalCheck:
         self._listen()
         busy = self._enabled and time.monotonic() < self._heard + _QUIET_SECONDS
         self._traffic.set(f"something else is sending commands on {self._topic}" if busy else "")
+        if busy and self._heard > self._traffic_counts_from and self._node.latest.mode == "passive":
+            self._traffic_counts_from = math.inf
+            self._cancel_autostart()  # for a rival that the graph does not name
         names = topics.other_publishers(self._node.ros, self._channel.topic)
         if isinstance(self._node.interface, UnitreeInterface):
             # The vendor's own programs may keep a silent publisher. Their traffic is watched instead.
