@@ -60,6 +60,14 @@ def test_isaac_labs_export_matches_its_run_with_no_option(corpus, tmp_path, run,
     assert contract["command"]["limits"] == [[0, 1], [0, 0], [-1, 1]]
 
 
+def test_another_joint_order_in_another_spelling_only_orders_the_table(corpus, tmp_path):
+    folder, bundle = corpus / "runs/isaaclab3_h1_newton", tmp_path / "bundle"
+    request = ExportRequest(folder / TASK, bundle, robot=["h1"], contract=ContractOptions("isaaclab"))
+    assert export_bundle(request).complete
+    assert list(Policy.load(bundle).joint_names[:2]) == ["left_hip_yaw", "right_hip_yaw"]
+    assert_matches_golden(bundle, folder)
+
+
 def test_a_run_proves_an_export_by_its_targets(corpus, tmp_path):
     folder, bundle = corpus / "runs/isaaclab3_h1_history_time", tmp_path / "bundle"
     assert export(folder / TASK, bundle, runs=[folder / "golden.npz"]).checked_against_run

@@ -37,6 +37,15 @@ def add_clips(data: Data, agents: list[Section], facts: dict[str, str], keep_sta
                     facts["observation clip"] = wrapper.origin
 
 
+def not_found(tasks: list[Section]) -> list[str]:
+    """Warnings for `env.yaml` files that came without their agent config."""
+    return [
+        f"{task.origin} came without its agent.yaml, so the action is taken to be unclipped. If training had "
+        "`clip_actions`, name that file with --config, or add --set 'actions.*.raw_clip=[-LIMIT, LIMIT]'."
+        for task in tasks
+    ]
+
+
 def unknown_keys(agents: list[Section]) -> list[str]:
     """Warnings for rl_games' wrapper, whose settings stand apart. The rest of an agent config is for training."""
     warnings = []

@@ -112,6 +112,8 @@ def assemble(
     overridden = overrides.named_keys(configs.ours, options.settings)
     data = _merge_drafts(drafts, context, result, overridden, has_runs=runs is not None)
     agent.add_clips(data, configs.agents, result.facts)
+    if not (configs.agents or runs or "raw_clip" in overridden):
+        result.warnings += agent.not_found([each.root for each in deployment if each.kind in TASK_FORMATS])
     if network.history:
         _stack(data["models"][0]["inputs"][network.main_input], network.history, result)
     tracking.add_clips(data, network, options.clips, result.facts)

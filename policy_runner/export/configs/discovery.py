@@ -51,6 +51,8 @@ def find_configs(
         files.append(config)
     if search:
         files += _search(source, files, is_agent, result.notes)
+        if not any(config.kind == AGENT for config in files):
+            files += _agents_beside(files, is_agent)
     result.ours = [config.root for config in files if config.kind == OURS]
     result.agents = [config.root for config in files if config.kind == AGENT]
     result.deployment = [_with_base(config, files, search) for config in files if config.kind in FORMATS]
@@ -117,6 +119,13 @@ def _search(
         elif config.kind not in replaced:
             found.append(config)
     return found
+
+
+def _agents_beside(files: list[Config], is_agent: Callable[[Data], bool]) -> list[Config]:
+    """Training writes `env.yaml` and `agent.yaml` as a pair, and only the second has the clip on raw actions."""
+    paths = {config.path.parent / "agent.yaml" for config in files if config.kind in TASK_FORMATS}
+    found = (_recognise(path, is_agent) for path in sorted(paths) if path.is_file())
+    return [config for config in found if config and config.kind == AGENT]
 
 
 def _with_base(config: Config, files: list[Config], search: bool) -> Config:

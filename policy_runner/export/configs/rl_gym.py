@@ -8,10 +8,11 @@ from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.configs.terms import history, joint_table
 
 _MOTOR_KEYS = ("leg_joint2motor_idx", "joint2motor_idx")
+_COLUMNS = ("default_angles", "kps", "kds")
 _HELD = "arm_waist_joint2motor_idx"
 _HELD_COLUMNS = ("arm_waist_target", "arm_waist_kps", "arm_waist_kds")
 _NO_EFFECT = {
-    "they set up the MuJoCo program": "xml_path simulation_duration cmd_init mujoco_joint_names",
+    "they set up the MuJoCo program": "xml_path simulation_duration cmd_init",
     "they set up Unitree's transport": "msg_type lowcmd_topic lowstate_topic weak_motor",
     "the model is the export's source": "policy_path",
     "no term has the linear velocity": "lin_vel_scale",
@@ -76,9 +77,9 @@ def read(config: Config, context: Context) -> Draft:
         "rate": root.rate("control_dt")
         if "control_dt" in root
         else root.rate("simulation_dt", "control_decimation"),
-        "joints": _joint_table(root, joints, "default_angles", "kps", "kds"),
+        "joints": _joint_table(joints, *(_column(root, key, count) for key in _COLUMNS)),
         "models": context.models(_terms(root, joints, context)),
-        "actions": [{"target": "position", "joints": joints, "scale": root.numbers("action_scale", count)}],
+        "actions": [{"target": "position", "joints": joints, "scale": _column(root, "action_scale", count)}],
     }
     if reach := root.numbers("max_cmd", 3, None):
         limits = [[-abs(value), abs(value)] for value in reach]
@@ -96,8 +97,19 @@ def read(config: Config, context: Context) -> Draft:
     return draft
 
 
-def _joint_table(root: Section, joints: list[str], *keys: str) -> dict[str, Data]:
-    default, kp, kd = (root.numbers(key, len(joints)) for key in keys)
+def _column(root: Section, key: str, count: int) -> list[float]:
+    """One number a joint, in the policy's order. go2_rl_gym's MuJoCo file lists them in the simulator's."""
+    values = root.numbers(key, count)
+    simulated, policy = (root.distinct(f"{whose}_joint_names", str, None) for whose in ("mujoco", "model"))
+    if simulated is None or policy is None:  # its program reorders only if it has both
+        return values
+    if odd := set(simulated) ^ set(policy):
+        raise root.error("mujoco_joint_names", f"it and model_joint_names differ in {min(odd)}. Correct one.")
+    return [values[simulated.index(name)] for name in policy]
+
+
+def _joint_table(joints: list[str], *columns: list[float]) -> dict[str, Data]:
+    default, kp, kd = columns
     return joint_table(joints, default=default, kp=kp, kd=kd)
 
 
@@ -110,10 +122,12 @@ def _terms(root: Section, joints: list[str], context: Context) -> list[Data] | U
         return Unknown(
             f"num_obs is {width} in {root.origin}, not the stock {frame} or {frame + 2}. List the terms."
         )
-    scales = {
-        name: root.numbers(f"obs_scales_{name}" if f"obs_scales_{name}" in root else f"{name}_scale", size)
-        for name, size in (("ang_vel", 3), ("dof_pos", len(joints)), ("dof_vel", len(joints)))
+    keys = {
+        name: f"obs_scales_{name}" if f"obs_scales_{name}" in root else f"{name}_scale"
+        for name in ("ang_vel", "dof_pos", "dof_vel")
     }
+    scales = {"ang_vel": root.numbers(keys.pop("ang_vel"), 3)}
+    scales |= {name: _column(root, key, len(joints)) for name, key in keys.items()}
     no_scale = Unknown(
         f"the command's scale. {root.origin} has no cmd_scale (command_scale is for the stick). "
         "Pass the MuJoCo or the training file with --config too."
@@ -136,7 +150,7 @@ def _add_held_joints(root: Section, context: Context, draft: Draft) -> None:
             f"held joints: {root.origin} holds {len(slots)} more, by motor index. {robot.preset_hint}"
         )
         return
-    held = _joint_table(root, names, *_HELD_COLUMNS)
+    held = _joint_table(names, *(root.numbers(key, len(names)) for key in _HELD_COLUMNS))
     draft.data["joints"] |= {robot.find(name): held[name] for name in names if robot.find(name)}
     if robot.model and (absent := [name for name in names if not robot.find(name)]):
         draft.notes.append(

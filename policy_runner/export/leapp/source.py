@@ -20,6 +20,7 @@ from policy_runner.export.configs.config import Config, Context, Section
 from policy_runner.export.configs.discovery import Configs, find_configs
 from policy_runner.export.configs.draft import Draft
 from policy_runner.export.configs.formats import FORMATS
+from policy_runner.export.configs.joint_order import settle_order
 from policy_runner.export.configs.leapp import exports_in, recognise
 from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.configs.tidy import all_terms
@@ -93,7 +94,9 @@ def from_leapp(
         stated = FORMATS[config.kind].read(config, Context(robot, network, order))
         drafts.append(Draft(stated.origin, {key: stated.data[key] for key in kept if key in stated.data}))
     # Each tensor lists its own joints, so --joints only orders the bundle's table.
-    options = replace(request.contract, joints=request.contract.joints or ",".join(order))
+    wanted, _ = settle_order([], robot, request.contract.joints, {})
+    spelt = {spelling: name for name in order for spelling in robot.spellings(name)}
+    options = replace(request.contract, joints=",".join(spelt.get(name, name) for name in wanted or order))
     assembly = assemble(replace(configs, deployment=[]), robot, network, options, own=drafts)
     assembly.facts["joint order"] = "--joints" if request.contract.joints else str(source)
     return model, assembly

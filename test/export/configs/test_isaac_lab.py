@@ -5,6 +5,7 @@ from support.exporting import Run, write_urdf
 
 from policy_runner.core.errors import InputError
 
+AGENT = {"algorithm": {"class_name": "PPO"}}
 ORDER = ["left_hip", "right_hip", "left_knee", "right_knee", "neck"]
 LEGS = ORDER[:4]
 MDP = "isaaclab.envs.mdp"
@@ -202,7 +203,7 @@ def rays(function, **settings):
     ],
 )
 def test_a_stock_term_that_the_robot_does_not_measure_is_an_input_of_its_width(tmp_path, entry, sensor, size):
-    run = Run(tmp_path, size, 4, env=scene(env({"x": entry}), sensor=sensor))
+    run = Run(tmp_path, size, 4, agent=AGENT, env=scene(env({"x": entry}), sensor=sensor))
     report = run.export(joints=ORDER)
     assert (report.todo, report.warnings, run.contract["inputs"]) == ([], [], {"x": {"size": size}})
 
@@ -225,7 +226,7 @@ def test_a_pose_is_the_command_and_a_second_command_an_input(tmp_path):
         "class_type": f"{MDP}.commands:UniformPoseCommand",
         "ranges": {"pos_x": [0, 1]},
     }
-    run = Run(tmp_path, 10, 4, env=config)
+    run = Run(tmp_path, 10, 4, agent=AGENT, env=config)
     assert run.export(joints=ORDER).warnings == []
     assert list(run.seen(range(7), inputs={"base_velocity": [7, 8, 9]})) == list(range(10))
 

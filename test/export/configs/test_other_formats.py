@@ -190,6 +190,19 @@ def test_the_mujoco_file_takes_its_order_from_an_mjcf_and_from_nothing_else(tmp_
     assert run.export(mjcf).complete and list(run.contract["joints"]) == GO2_MODEL_ORDER
 
 
+def test_the_lists_of_the_mujoco_file_are_in_the_simulators_order(tmp_path):
+    by_level = [GO2_MODEL_ORDER[3 * leg + level] for level in range(3) for leg in range(4)]
+    kps = list(range(20, 32))
+    config = MUJOCO | {"mujoco_joint_names": GO2_MODEL_ORDER, "model_joint_names": by_level, "kps": kps}
+    run = Run(tmp_path, 45, 12, mujoco=config)
+    assert run.export().complete and list(run.contract["joints"]) == by_level
+    joints = [run.contract["joints"][name] for name in GO2_MODEL_ORDER]
+    assert [joint["default"] for joint in joints] == POSE and [joint["kp"] for joint in joints] == kps
+    run.write("mujoco.yaml", config | {"mujoco_joint_names": ["FL_hap_joint", *GO2_MODEL_ORDER[1:]]})
+    with pytest.raises(InputError, match=r"mujoco_joint_names.*FL_hap_joint"):
+        run.export()
+
+
 def test_a_changed_program_shows_in_num_obs(tmp_path):
     (need,) = Run(tmp_path, 48, 12, mujoco=MUJOCO | {"num_obs": 48}).export(joints=GO2_MOTORS).todo
     assert "num_obs is 48" in need

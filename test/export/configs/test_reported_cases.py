@@ -93,8 +93,18 @@ def test_mjlab_metadata_clips_and_then_scales(tmp_path):
 
 def test_mjlab_env_yaml_has_the_rate_and_a_scale(tmp_path):
     run = case(tmp_path, "mjlab_env_yaml_unread", 5, 2)
-    assert run.export().warnings == [] and run.contract["rate"] == 100
+    (warning,) = run.export().warnings
+    assert "without its agent.yaml" in warning and run.contract["rate"] == 100
     assert run.seen(joint_vel=30) == pytest.approx([1, 2, 3, 3, 3])
+    assert run.export(settings=["actions.*.raw_clip=[-2, 2]"]).warnings == []
+
+
+def test_an_env_yaml_from_another_folder_brings_its_agent_yaml(tmp_path):
+    run = case(tmp_path, "mjlab_env_yaml_unread", 5, 2)
+    run.write("params/agent.yaml", {"algorithm": {"class_name": "PPO"}, "clip_actions": 0.35})
+    params = (run.folder / "params").rename(tmp_path / "elsewhere")
+    assert run.export(configs=[params / "env.yaml"]).warnings == []
+    assert run.contract["actions"][0]["raw_clip"] == [-0.35, 0.35]
 
 
 def test_a_familiar_name_in_the_metadata_does_not_vouch_for_the_tasks_own_function(tmp_path):
