@@ -67,7 +67,9 @@ def _clip_action(action: Data, limit: float, wrapper: Section) -> None:
 
 def _limit(section: Section, key: str) -> float | None:
     limit = section.get(key, float | bool, None)
-    if isinstance(limit, bool) or limit in (None, float("inf")):  # a switch is for the network's own clamp
+    if isinstance(limit, bool):  # the wrapper takes `true` for a number, and clamps to 1
+        return 1.0 if limit else None
+    if limit in (None, float("inf")):
         return None
     if not limit > 0:
         raise section.error(key, f"{limit} is not a limit. Give a positive number, or null.")

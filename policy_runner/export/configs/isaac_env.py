@@ -7,7 +7,7 @@ from policy_runner.export.configs.config import Config, Context, Section, rate_o
 from policy_runner.export.configs.draft import Data, Draft, Unknown
 from policy_runner.export.configs.isaac_actions import read_action
 from policy_runner.export.configs.isaac_patterns import JointPatterns
-from policy_runner.export.configs.isaac_terms import read_term
+from policy_runner.export.configs.isaac_terms import read_term, stock_name
 from policy_runner.export.configs.managers import LEFT_OPEN, TrainingTask, driven_asset, short_name
 from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.configs.terms import NO_ORDER, effort_limit, joint_table
@@ -16,7 +16,7 @@ KIND = "Isaac Lab env.yaml"
 _LEARNED_ACTUATORS = "ActuatorNet"
 _PHYSX_BACKENDS = ("PhysxManager", "OvPhysxManager")
 _TASK_KEYS = {
-    "they set up the simulator and its windows": "class_type ui_window_class_type rerender_on_reset xr log_dir "
+    "they set up the simulator and its windows": "ui_window_class_type rerender_on_reset xr log_dir "
     "num_rerenders_on_reset wait_for_textures teleop_devices isaac_teleop export_io_descriptors video_recorders",
     "only training reads them": "randomization compute_final_obs",
 }
@@ -106,6 +106,11 @@ def read(config: Config, context: Context) -> Draft:
     else:
         data["actions"] = [read_action(task, action) for action in actions]
         data["models"] = task.models(read_term)
+        if (own := root.get("class_type", str, None)) and not stock_name(own):
+            draft.warnings.append(
+                f"{root.where('class_type')} is the task's own {own}. If that class changes observations or "
+                "actions, only a recorded run can show whether the bundle is right."
+            )
     root.child("scene", optional=True).ignore_rest("they are the robot's surroundings")
     if context.order is None and patterns.used_order and patterns.joints:
         draft.todo.append(

@@ -124,6 +124,24 @@ def test_the_agent_config_picks_the_groups_and_clips_raw_actions(tmp_path):
     assert abs(targets["left_hip"]) == pytest.approx(0.005)
 
 
+@pytest.mark.parametrize(("switch", "clip"), [(True, [-1, 1]), (False, None)])
+def test_clip_actions_written_as_true_is_a_limit_of_one(tmp_path, switch, clip):
+    run = Run(
+        tmp_path,
+        6,
+        4,
+        env=env({"a": term("base_ang_vel"), "b": term("base_ang_vel")}),
+        agent=AGENT | {"clip_actions": switch},
+    )
+    assert run.export(joints=ORDER).complete and run.contract["actions"][0].get("raw_clip") == clip
+
+
+def test_a_tasks_own_environment_class_is_warned_of(tmp_path):
+    config = env({"a": term("base_ang_vel")}) | {"class_type": "my_task.env:FilteredEnv"}
+    report = Run(tmp_path, 3, 4, env=config, agent=AGENT).export(joints=ORDER)
+    assert report.complete and "my_task.env:FilteredEnv" in report.warnings[0]
+
+
 def test_rl_games_clips_the_observation_after_each_terms_own_clip_and_scale(tmp_path):
     agent = {"params": {"algo": {}, "env": {"clip_observations": 4.0}}}
     terms = {"a": term("base_ang_vel", scale=3.0), "b": term("base_ang_vel", scale=2.0, clip=(1.5, 9))}
