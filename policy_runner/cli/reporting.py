@@ -81,7 +81,7 @@ def _plain(value: Any) -> Any:
 
 
 def run(app: typer.Typer) -> NoReturn:
-    """Run a command and exit: 0, 1 for a failed check, 2 for bad input, 3 for a fault of ours, or 128 + a signal."""
+    """Run a command and exit: 0, 1 for a failed check, 2 for bad input, 3 for a fault of ours, 130 on Ctrl-C."""
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter("%(levelname)s: %(message)s"))
     logging.addLevelName(logging.WARNING, "warning")
@@ -100,7 +100,8 @@ def run(app: typer.Typer) -> NoReturn:
         if not interruption.number:  # else it is what the signal did to a library or a child process
             message, exit_code = _explain(error)
     if number := interruption.number:
-        message, exit_code = f"stopped by {signal.Signals(number).name}", 128 + number
+        message = f"stopped by {signal.Signals(number).name}"
+        exit_code = 128 + number if number == signal.SIGINT else InputError.exit_code
     if message:
         _report(message, exit_code, quiet=number == signal.SIGINT)
     sys.exit(exit_code)

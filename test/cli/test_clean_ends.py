@@ -111,8 +111,8 @@ def test_ctrl_c_while_a_node_loads_is_an_ordinary_stop(walker):
 def test_a_signal_leaves_no_dataset_and_no_folder(tmp_path, runs, number):
     arguments = ["dataset", *runs, "-o", tmp_path / "new" / "set", "--json"]
     done = signalled("policy-runner", number, "open", "episode_000001.h5", *arguments)
-    assert (done.returncode, done.stderr) == (128 + number, f"error: stopped by {number.name}\n")
-    assert json.loads(done.stdout)["exit_code"] == 128 + number
+    assert (done.returncode, done.stderr) == (2, f"error: stopped by {number.name}\n")
+    assert json.loads(done.stdout)["exit_code"] == 2
     assert not contents(tmp_path)
 
 
@@ -120,7 +120,7 @@ def test_a_signal_while_the_files_move_in_waits_for_the_last(tmp_path, runs):
     run_command("policy-runner", "dataset", runs[0], "-o", tmp_path / "set")
     arguments = ["dataset", runs[1], "-o", tmp_path / "set"]
     done = signalled("policy-runner", signal.SIGTERM, "os.rename", "dataset_statistics.json", *arguments)
-    assert done.returncode == 143 and len(read_episodes(tmp_path / "set")) == 2
+    assert done.returncode == 2 and len(read_episodes(tmp_path / "set")) == 2
     assert "reused" in run_command("policy-runner", *arguments).stdout
 
 
@@ -148,7 +148,7 @@ def test_a_signal_ends_parallel_replays_with_their_temporary_files(tmp_path, wal
             time.sleep(0.01)
         send(process.pid, number)
         _, errors = process.communicate(timeout=60)
-    assert process.returncode == 128 + number
+    assert process.returncode == (130 if number == signal.SIGINT else 2)
     assert errors == ("" if number == signal.SIGINT else "error: stopped by SIGTERM\n")
     assert not contents(scratch)
 
@@ -252,4 +252,4 @@ def work():
 run(app)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=50)
-    assert (done.returncode, done.stderr) == (143, "error: stopped by SIGTERM\n")
+    assert (done.returncode, done.stderr) == (2, "error: stopped by SIGTERM\n")
