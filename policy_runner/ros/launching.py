@@ -3,6 +3,8 @@
 apt's `ros2` runs on the system's Python, so this and all that it imports may use only what package.xml declares.
 """
 
+import difflib
+import re
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,13 +15,16 @@ from launch.event_handlers import OnExecutionComplete
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from policy_runner.core.errors import PolicyRunnerError
+from policy_runner.core.errors import InputError, PolicyRunnerError
 from policy_runner.core.files import check_readable
 from policy_runner.core.yaml_reader import parse_yaml
 from policy_runner.ros.stop_flag import stop_with_this_process
 
 # Values that stay text, however they look.
 _TEXT = ("policy", "robot", "record", "video")
+# launch_ros writes these without quotes, and ROS then reads them as booleans and numbers.
+_LETTERS = {"y": True, "n": False}
+_NOT_TEXT = re.compile(r"(?i)y|n|nan|inf|infinity|[-+]?[\d.]+(e[-+]?\d+)?")
 
 
 def declare_arguments(descriptions: Mapping[str, str]) -> list[Any]:
@@ -37,8 +42,12 @@ def given(context: Any, names: Sequence[str]) -> dict[str, Any]:
 
 def _value(name: str, text: str) -> Any:
     if name in _TEXT:
-        return text
-    value = parse_yaml(text, f"launch argument {name}")
+        return f"./{text}" if _NOT_TEXT.fullmatch(text) else text
+    value = _LETTERS.get(text.lower(), parse_yaml(text, f"launch argument {name}"))
+    if value is None:
+        raise InputError(
+            f"launch argument {name}: '{text}' is no value. Give one, or leave the argument out."
+        )
     if isinstance(value, list) and any(isinstance(x, float) for x in value):
         return [float(x) if isinstance(x, int) else x for x in value]  # ROS has no arrays that mix the two
     return value
@@ -48,6 +57,8 @@ def node(
     context: Any, executable: str, parameters: Mapping[str, Any], params_file: str = "", **options: Any
 ) -> Any:
     """One of our nodes. It ends with the launch, and the launch with it. `parameters` win over the file."""
+    if executable == "policy_node":
+        parameters = {**parameters, **_restraints(context)}
     values = {name: _typed(value) for name, value in parameters.items()}
     files = [Path(params_file).expanduser().resolve()] if params_file else []
     for file in files:
@@ -69,6 +80,17 @@ def node(
 
     context.register_event_handler(OnExecutionComplete(target_action=action, on_completion=check_started))
     return action
+
+
+def _restraints(context: Any) -> dict[str, Any]:
+    """Launch ignores arguments that a file does not declare. One that holds the robot back must not be lost.
+
+    `autostart:=true` is not taken here: it may be meant for Nav2, in a launch file that includes ours.
+    """
+    for name in () if given(context, ["dry_run"]) else context.launch_configurations:
+        if name != "dry_run" and difflib.get_close_matches(name.lower(), ["dry_run"], cutoff=0.8):
+            raise InputError(f"launch argument '{name}' is unknown. Did you mean 'dry_run'?")
+    return {"autostart": False} if given(context, ["autostart"]).get("autostart") is False else {}
 
 
 def _typed(value: Any) -> Any:

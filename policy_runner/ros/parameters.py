@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import rclpy.node
 from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.parameter import Parameter
 
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.fields import describe_fields
@@ -22,7 +24,12 @@ _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 def create_node(name: str, records: Iterable[type[Record]]) -> Any:
     """A node whose given parameters are all fields of `records`: a misspelt guard must not pass silently."""
-    node = rclpy.node.Node(name, cli_args=["--ros-args", *_last_parameters(sys.argv)])
+    options = list(pairwise(sys.argv[sys.argv.index("--ros-args") :] if "--ros-args" in sys.argv else ()))
+    node = rclpy.node.Node(
+        name,
+        cli_args=["--ros-args", *_last_parameters(options)],
+        parameter_overrides=[Parameter("dry_run", value=True)] if _asks_for_dry_run(options) else [],
+    )
     known = [field.name for record in records for field in describe_fields(record)]
     groups = {name.partition(".")[0] for name in known}
     for given in _overrides(node):
@@ -34,7 +41,7 @@ def create_node(name: str, records: Iterable[type[Record]]) -> Any:
     return node
 
 
-def _last_parameters(argv: Sequence[str]) -> list[str]:
+def _last_parameters(options: Sequence[tuple[str, str]]) -> list[str]:
     """The `-p` rules after the last parameter file, or else that file: launch puts its arguments there.
 
     ROS merges all sources by section, so `/**/policy_runner` in an earlier file would beat them, and a dry run
@@ -42,12 +49,18 @@ def _last_parameters(argv: Sequence[str]) -> list[str]:
     """
     file: list[str] = []
     rules: list[str] = []
-    for flag, value in pairwise(argv[argv.index("--ros-args") :] if "--ros-args" in argv else ()):
+    for flag, value in options:
         if flag == "--params-file":
             file, rules = [flag, value], []
         elif flag in ("-p", "--param"):
             rules += [flag, value]
     return rules or file
+
+
+def _asks_for_dry_run(options: Sequence[tuple[str, str]]) -> bool:
+    """Whether `-p` does. ROS would let a later file undo it, and a dump or our example has `dry_run: false`."""
+    rules = [value for flag, value in options if flag in ("-p", "--param") and value.startswith("dry_run:=")]
+    return bool(rules and re.fullmatch(r"(?i)dry_run:=(true|yes|y|on)", rules[-1]))
 
 
 def _overrides(node: Any) -> dict[str, Any]:

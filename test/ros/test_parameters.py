@@ -75,3 +75,21 @@ print(declare(create_node("n", [Example]), Example))
     command = [sys.executable, "-c", program, "--ros-args", "--params-file", file]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.stdout == "Example(limit=None, name='null', axes=[])\n", done.stderr
+
+
+def test_a_later_file_cannot_undo_a_dry_run(ros, tmp_path):
+    (file := tmp_path / "robot.yaml").write_text("/**/n: {ros__parameters: {dry_run: false, limit: 2}}")
+    program = """
+import rclpy
+from policy_runner.core.typed import Record
+from policy_runner.ros.parameters import create_node, declare
+class Example(Record, frozen=True):
+    dry_run: bool = False
+    limit: int = 0
+rclpy.init()
+print(declare(create_node("n", [Example]), Example))
+"""
+    rules = ["-p", "dry_run:=Y", "-p", "limit:=1"]
+    command = [sys.executable, "-c", program, "--ros-args", *rules, "--params-file", file]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.stdout == "Example(dry_run=True, limit=2)\n", done.stderr

@@ -76,3 +76,27 @@ def test_ros2_control_takes_the_order_and_the_topics_from_the_controllers():
         "kd_commands": "kd_controller/commands",
         "imu": "i",
     }
+
+
+def unitree_parameters(**arguments):
+    context, node = describe("unitree.launch.py", policy="my bundles/walk", interface="lo", **arguments)
+    return utilities.evaluate_parameters(context, node._Node__parameters)[0]
+
+
+@pytest.mark.parametrize("name", ["dryrun", "dry-run", "DRY_RUN", "dry_rum"])
+def test_a_misspelt_dry_run_is_refused(name):
+    with pytest.raises(InputError, match="Did you mean 'dry_run'"):
+        unitree_parameters(**{name: "true"})
+
+
+def test_an_undeclared_autostart_can_only_hold_the_robot_back():
+    assert unitree_parameters(autostart="false")["autostart"] is False
+    assert "autostart" not in unitree_parameters(autostart="true")
+
+
+def test_values_keep_their_type_on_the_way_to_ros():
+    parameters = unitree_parameters(dry_run="Y", record="1e3", state_rate="1e1")
+    values = [parameters[name] for name in ("dry_run", "record", "state_rate", "policy")]
+    assert values == [True, "./1e3", 10.0, "my bundles/walk"]
+    with pytest.raises(InputError, match="dry_run: '~' is no value"):
+        unitree_parameters(dry_run="~")
