@@ -5,6 +5,7 @@ A launch file calls this, so it may import only what package.xml declares.
 
 import os
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,13 @@ from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.files import check_readable
 from policy_runner.core.yaml_reader import MAX_BYTES, parse_yaml
 
-_STANDARD_INTERFACES = ("position", "velocity", "effort", "kp", "kd")
+# The array that an interface takes. A gain may have any other name as well.
+_ARRAYS = {
+    **{name: name for name in ("position", "velocity", "acceleration", "effort")},
+    "torque": "effort",
+    **dict.fromkeys(("kp", "stiffness", "p_gain", "gain_p"), "kp"),
+    **dict.fromkeys(("kd", "damping", "d_gain", "gain_d"), "kd"),
+}
 
 
 def read_controllers(
@@ -32,12 +39,12 @@ def read_controllers(
         if nodes[name]["joints"] != joints:
             raise InputError(f"{path}: {name}.joints: it differs from {main}'s. Give both one order.")
         interface = _interface(nodes, name)
-        if interface != array and (
-            interface in _STANDARD_INTERFACES or array not in ("kp", "kd")
-        ):  # gains' names vary
+        if _ARRAYS.get(interface.lower(), array if array in ("kp", "kd") else "") != array:
             raise InputError(
                 f"{path}: {name} commands {interface or 'an unstated interface'}, but would get {array}. Name another."
             )
+        if len(uses := [each for each, other in controllers.items() if other == name]) > 1:
+            raise InputError(f"{path}: {name} would get {' and '.join(uses)}. Name a controller for each.")
 
     output = "joint_trajectory" if "command_interfaces" in nodes[main] else "forward_command"
     parameters: dict[str, Any] = {"output": output, "output_joints": joints}
@@ -61,9 +68,8 @@ def controller_warnings(path: Path, position_controller: str) -> list[str]:
             "The manager then clamps targets to the URDF's limits, and deactivates a controller once a joint is "
             "0.0087 rad past one. Healthy policies go past them. Set it to false."
         )
-    constraints = nodes.get(position_controller, {}).get("constraints")
-    limits = constraints.values() if isinstance(constraints, dict) else ()
-    if any(isinstance(each, dict) and each.get("trajectory") for each in limits):
+    settings = nodes.get(position_controller, {})
+    if any(value and fnmatchcase(key, "constraints.*.trajectory") for key, value in settings.items()):
         warnings.append(
             f"{path}: {position_controller}.constraints: with a `trajectory` tolerance the controller drops each "
             "target that is further than that from its joint, as a policy's targets are. Remove the tolerances."
@@ -75,8 +81,7 @@ def _interface(nodes: dict[str, dict[str, Any]], name: str) -> str:
     """What a controller takes its numbers for."""
     if "command_interfaces" in nodes[name]:  # a trajectory controller takes positions, whatever it commands
         return "position"
-    declared = nodes.get("controller_manager", {}).get(name)
-    kind = (declared if isinstance(declared, dict) else nodes[name]).get("type", "")
+    kind = nodes.get("controller_manager", {}).get(f"{name}.type") or nodes[name].get("type", "")
     package, group, _ = str(kind).partition("_controllers/JointGroup")
     return package if group else str(nodes[name].get("interface_name", ""))
 
@@ -91,7 +96,7 @@ def _nodes(tree: Any, name: str = "") -> dict[str, dict[str, Any]]:
     if not isinstance(tree, dict):
         return {}
     own = tree.get("ros__parameters")
-    nodes = {name.rpartition("/")[2]: dict(own)} if isinstance(own, dict) else {}
+    nodes = {name.rpartition("/")[2]: _dotted(own)} if isinstance(own, dict) else {}
     for key, child in tree.items():
         for node, parameters in _nodes(child, str(key)).items():
             known = nodes.setdefault(node, {})
@@ -101,3 +106,11 @@ def _nodes(tree: Any, name: str = "") -> dict[str, dict[str, Any]]:
                 )
             known.update(parameters)
     return nodes
+
+
+def _dotted(group: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Parameters by their full names. To ROS, `a: {b: 1}` and `a.b: 1` are the same."""
+    flat: dict[str, Any] = {}
+    for key, value in group.items():
+        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat

@@ -122,8 +122,9 @@ def test_the_example_controllers_fit_the_demo_policy():
             "arm: {ros__parameters: {constraints: {goal_time: 0, a: {trajectory: 0.2}}}}",
             "tolerance",
         ),
+        ("humble", "arm: {ros__parameters: {constraints.a.trajectory: 0.2}}", "tolerance"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_settings_that_would_change_the_targets_get_a_warning(tmp_path, monkeypatch, distro, text, expected):
     monkeypatch.setenv("ROS_DISTRO", distro)
@@ -158,6 +159,8 @@ def test_a_trajectory_controller_is_recognised_under_a_namespace(tmp_path):
         ({"position": "torque"}, "torque commands effort, but would get position"),
         ({"position": "position", "kp": "kp"}, "kp.joints: it differs"),
         ({"position": "position", "kp": "kd"}, "kd commands kd, but would get kp"),
+        ({"position": "position", "kd": "stiff"}, "stiff commands Stiffness, but would get kd"),
+        ({"position": "position", "kp": "gain", "kd": "gain"}, "gain would get kp and kd"),
         ({"position": "group"}, "group commands velocity, but would get position"),
     ],
 )
@@ -168,6 +171,8 @@ def test_controllers_that_do_not_match_their_use_are_refused(tmp_path, controlle
         "torque: {ros__parameters: {joints: [a, b], interface_name: effort}}\n"
         "kp: {ros__parameters: {joints: [b, a], interface_name: stiffness}}\n"
         "kd: {ros__parameters: {joints: [a, b], interface_name: kd}}\n"
+        "stiff: {ros__parameters: {joints: [a, b], interface_name: Stiffness}}\n"
+        "gain: {ros__parameters: {joints: [a, b], interface_name: vendor_gain}}\n"
         "group: {ros__parameters: {joints: [a, b]}}\n"
         "controller_manager: {ros__parameters: {group: {type: velocity_controllers/JointGroupVelocityController}}}\n"
     )
