@@ -36,8 +36,16 @@ def disable_type_propagation() -> None:
         return
     for participant in participants:
         _add_property(participant)
-    with tempfile.NamedTemporaryFile(prefix="policy_runner-fastdds-", suffix=".xml", delete=False) as copy:
-        copy.write(ElementTree.tostring(document, encoding="utf-8"))
+    try:
+        with tempfile.NamedTemporaryFile(
+            prefix="policy_runner-fastdds-", suffix=".xml", delete=False
+        ) as copy:
+            copy.write(ElementTree.tostring(document, encoding="utf-8"))
+    except OSError as error:
+        raise InputError(
+            f"{files[-1]}: a copy of this Fast DDS profile cannot be written ({one_line(error)}). Set TMPDIR to "
+            f"a writable folder, or give its default participant the property {_PROPERTY} = disabled."
+        ) from None
     atexit.register(Path(copy.name).unlink, missing_ok=True)
     # Fast DDS drops a whole file for one tag that it does not know. Ours, loaded first, then still holds.
     os.environ.update({_OLD_VARIABLE: str(PROFILE), _VARIABLE: copy.name, _SKIP_DEFAULT_FILE: "1"})
