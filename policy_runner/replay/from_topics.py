@@ -153,15 +153,16 @@ class TopicFrames(FrameSource):
         return self._unseen(frame) or (f"{command.topic}: nothing received" if command and unheard else "")
 
     def _require_ready(self, last: int, earliest: int) -> None:
-        if last < earliest:
-            raise InputError(f"{self._bag.path}: it has no input after --start. Give an earlier one.")
+        if self._request.start and 0 <= last < earliest:
+            causes = "; ".join(["it has no input after --start", *self._bag.warnings])
+            raise InputError(f"{self._bag.path}: {causes}. Give an earlier --start.")
         if missing := self._missing(last):
             self._note_drops()
             seen = ", ".join(self.sensor_order()) or "none"
             notes = [f"joints seen: {seen}"] if math.inf in self._inputs.frame(0.0).joint_age else []
+            causes = "; ".join([missing, *notes, *self.warnings, *self._bag.warnings])
             raise InputError(
-                f"{self._bag.path}: the policy never has all of its inputs: "
-                f"{'; '.join([missing, *notes, *self.warnings])}. Check the bundle and --topic."
+                f"{self._bag.path}: the policy never has all of its inputs: {causes}. Check the bundle and --topic."
             )
 
     def _note_late_start(self, delay_ns: int) -> None:

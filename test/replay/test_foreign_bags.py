@@ -226,6 +226,17 @@ def test_start_and_end_choose_the_part_in_which_the_policy_ran(tmp_path, walker,
     assert result.passed and result.compared == 26 and out["t"][[0, -1]].tolist() == [2.0, 2.5]
 
 
+def test_a_bag_without_usable_input_names_its_damage_and_blames_only_a_start_that_was_given(
+    tmp_path, walker, run
+):
+    bag = write_bag(tmp_path / "bag", [(*message[:3], b"") for message in standard_messages(run)])
+    (bag / "metadata.yaml").unlink()
+    with pytest.raises(InputError, match=r"never has all of its inputs.*metadata\.yaml is missing"):
+        replay(walker, bag)
+    with pytest.raises(InputError, match=r"no input after --start.*metadata\.yaml is missing"):
+        replay(walker, bag, start=100.0)
+
+
 def test_a_step_of_the_recorders_clock_is_skipped(tmp_path, walker, run):
     later = [(topic, kind, time + 10**17, data) for topic, kind, time, data in standard_messages(run)]
     result, _ = replayed(walker, tmp_path, standard_messages(run) + later)
