@@ -1,5 +1,6 @@
 """A driver for a robot of your own, in plain rclpy. Replace `JOINTS` and `Hardware` with your robot's."""
 
+import signal
 import time
 
 import numpy as np
@@ -72,6 +73,7 @@ def by_name(names, values, rows):
 
 if __name__ == "__main__":
     rclpy.init()
+    signal.signal(signal.SIGHUP, signal.default_int_handler)  # a lost SSH session must damp too
     driver = Driver(rclpy.create_node("driver"))
     try:
         rclpy.spin(driver.node)
