@@ -38,6 +38,11 @@ def bundle_page():
     return "\n\n".join(sections) + "\n"
 
 
+def parameter_line(field):
+    default = "" if field.default in ("", []) else f" (`{json.dumps(field.default).strip(chr(34))}`)"
+    return f"- **`{field.name}`**{default}: {field.description}"
+
+
 def parameter_page():
     from policy_runner.ros import node as policy_node
     from policy_runner.ros import sim_node
@@ -46,7 +51,9 @@ def parameter_page():
     sections = [
         NOTICE,
         "# Parameters",
-        "They are read at the start and are read-only, unless their line says otherwise.",
+        "Set these at launch, with `-p NAME:=VALUE` or in a copy of "
+        "[`config/policy_runner.yaml`](../config/policy_runner.yaml). Defaults are in brackets, and "
+        "`ros2 param describe` adds the type and range. Only those that say so can be set while running.",
     ]
     nodes = {
         "policy_node": policy_node.PARAMETERS,
@@ -55,7 +62,7 @@ def parameter_page():
     }
     for name, records in nodes.items():
         fields = [field for record in records for field in describe_fields(record)]
-        sections += [f"## `{name}`", table("parameter", fields)]
+        sections += [f"## `{name}`", "\n".join(map(parameter_line, fields))]
     return "\n\n".join(sections) + "\n"
 
 

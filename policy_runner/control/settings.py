@@ -17,85 +17,132 @@ BaseVelocity = Literal["odom", "estimate"]
 class StaleGuard(Record, frozen=True):
     """How old each input may be."""
 
-    enabled: Annotated[
-        bool, doc("Damp when an input goes silent. Extra inputs have their limit in the bundle.")
-    ] = True
-    joints: Annotated[float, doc("Oldest allowed sample of any joint, s.", ge=0.001, le=60)] = 0.1
-    imu: Annotated[float, doc("Oldest allowed IMU sample, s.", ge=0.001, le=60)] = 0.1
-    odom: Annotated[float, doc("Oldest allowed odometry, s.", ge=0.001, le=60)] = 0.25
+    enabled: Annotated[bool, doc("If true, the node damps when an input goes silent.")] = True
+    joints: Annotated[
+        float, doc("The node damps when any joint's sample is older than this many seconds.", ge=0.001, le=60)
+    ] = 0.1
+    imu: Annotated[
+        float, doc("The node damps when the IMU's sample is older than this many seconds.", ge=0.001, le=60)
+    ] = 0.1
+    odom: Annotated[
+        float, doc("The node damps when odometry is older than this many seconds.", ge=0.001, le=60)
+    ] = 0.25
 
 
 class ValueGuard(Record, frozen=True):
     """How large an input or an action may be."""
 
     enabled: Annotated[
-        bool, doc("Damp on a huge or non-finite input or action. Even off, no NaN is sent.")
+        bool, doc("If true, a huge or non-finite input or action damps. NaN is never sent either way.")
     ] = True
-    limit: Annotated[float, doc("Largest believable magnitude.", ge=1, le=1e12)] = 1e6
+    limit: Annotated[
+        float, doc("The node damps when an input or action exceeds this magnitude.", ge=1, le=1e12)
+    ] = 1e6
 
 
 class TiltGuard(Record, frozen=True):
     """How far the base may lean."""
 
-    enabled: Annotated[bool, doc("Damp when the base tips over, if the policy reads the orientation.")] = True
-    limit: Annotated[float, doc("Largest tilt, degrees.", ge=1, le=180)] = 60.0
-    start_limit: Annotated[float, doc("Largest tilt to start from, degrees.", ge=1, le=180)] = 30.0
+    enabled: Annotated[
+        bool,
+        doc("If true, the node damps when the base tips over, provided the policy reads the orientation."),
+    ] = True
+    limit: Annotated[
+        float, doc("The node damps when the base tilts by more than this many degrees.", ge=1, le=180)
+    ] = 60.0
+    start_limit: Annotated[
+        float, doc("A start is refused while the base tilts by more than this many degrees.", ge=1, le=180)
+    ] = 30.0
 
 
 class SpeedGuard(Record, frozen=True):
     """How fast a joint may move."""
 
-    enabled: Annotated[bool, doc("Damp when a joint other than a wheel moves too fast.")] = True
-    limit: Annotated[float, doc("Largest speed in either direction, rad/s.", ge=0.001, le=1e4)] = 35.0
+    enabled: Annotated[
+        bool, doc("If true, the node damps when a joint other than a wheel moves too fast.")
+    ] = True
+    limit: Annotated[
+        float, doc("The node damps when a joint exceeds this speed, in rad/s.", ge=0.001, le=1e4)
+    ] = 35.0
 
 
 class RangeGuard(Record, frozen=True):
     """How far a joint may be measured past its range."""
 
-    enabled: Annotated[bool, doc("Damp when a joint is measured far outside its range.")] = True
-    limit: Annotated[float, doc("Largest distance outside the range, rad.", ge=0, le=100)] = 0.3
+    enabled: Annotated[
+        bool, doc("If true, the node damps when a joint is measured far outside its range.")
+    ] = True
+    limit: Annotated[
+        float, doc("A joint may be measured this many radians outside its range.", ge=0, le=100)
+    ] = 0.3
 
 
 class TargetGuard(Record, frozen=True):
     """How wild a policy's targets may be."""
 
-    enabled: Annotated[bool, doc("Damp when a policy's targets run away.")] = True
+    enabled: Annotated[bool, doc("If true, the node damps when the policy's targets run away.")] = True
     limit: Annotated[
-        float, doc("Largest distance of a position target outside the range, rad.", ge=0, le=1e6)
+        float, doc("A position target may lie this many radians outside the joint's range.", ge=0, le=1e6)
     ] = 6.0
-    velocity: Annotated[float, doc("Largest velocity target, wheels included, rad/s.", gt=0, le=1e6)] = 250.0
+    velocity: Annotated[
+        float, doc("The node damps when a velocity target exceeds this speed, in rad/s.", gt=0, le=1e6)
+    ] = 250.0
     effort: Annotated[
-        float, doc("Largest effort target, in multiples of `effort_limit`, or else of 200 N m.", gt=0, le=1e6)
+        float,
+        doc(
+            "An effort target may reach this multiple of the joint's `effort_limit`, or of 200 N m without "
+            "one.",
+            gt=0,
+            le=1e6,
+        ),
     ] = 10.0
 
 
 class FrozenGuard(Record, frozen=True):
     """How far a joint may claim to move while its position repeats."""
 
-    enabled: Annotated[bool, doc("Damp when a position is frozen while its velocity says that it moves.")] = (
-        True
-    )
-    limit: Annotated[float, doc("Largest travel by the velocity meanwhile, rad.", ge=0.001, le=100)] = 0.2
+    enabled: Annotated[
+        bool,
+        doc("If true, the node damps when a joint's position repeats although its velocity shows motion."),
+    ] = True
+    limit: Annotated[
+        float,
+        doc(
+            "A repeating position counts as frozen once its velocity adds up to this many radians.",
+            ge=0.001,
+            le=100,
+        ),
+    ] = 0.2
     time: Annotated[
-        float, doc("How long a position may always repeat, s. At least `guards.stale.joints`.", ge=0, le=60)
+        float,
+        doc(
+            "A position may always repeat for this many seconds, or for `guards.stale.joints` if longer.",
+            ge=0,
+            le=60,
+        ),
     ] = 0.2
 
 
 class OverrunGuard(Record, frozen=True):
     """How many periods the loop may miss."""
 
-    enabled: Annotated[bool, doc("Damp when the loop cannot keep its rate.")] = True
-    limit: Annotated[int, doc("Periods missed in a row that are a fault.", ge=1, le=10_000)] = 5
+    enabled: Annotated[bool, doc("If true, the node damps when it cannot keep the control rate.")] = True
+    limit: Annotated[
+        int, doc("The node damps after missing this many periods in a row.", ge=1, le=10_000)
+    ] = 5
 
 
 class RivalGuard(Record, frozen=True):
     """What another publisher on the command topic leads to."""
 
-    enabled: Annotated[bool, doc("Refuse to start while another node publishes on the command topic.")] = True
+    enabled: Annotated[
+        bool, doc("If true, a start is refused while something else publishes on the command topic.")
+    ] = True
     limit: Annotated[
         float,
         doc(
-            "One found this soon after launch, in s, is a fault: DDS may have been slow to find it.",
+            "Another command publisher is a fault if found within this many seconds of launch, and a warning "
+            "later.",
             ge=0,
             le=600,
         ),
@@ -119,28 +166,44 @@ class GuardSettings(Record, frozen=True):
 class Settings(Record, frozen=True):
     """All that shapes the Supervisor's commands besides the bundles. A recording stores it."""
 
-    ramp_time: Annotated[float, doc("Shortest ramp to the default or lying pose, s.", ge=0, le=60)] = 2.0
-    ramp_speed: Annotated[float, doc("Fastest that a ramp moves a joint, rad/s.", ge=0.01, le=100)] = 1.0
+    ramp_time: Annotated[
+        float, doc("A ramp to the default or lying pose takes at least this many seconds.", ge=0, le=60)
+    ] = 2.0
+    ramp_speed: Annotated[
+        float, doc("A ramp moves no joint faster than this, in rad/s.", ge=0.01, le=100)
+    ] = 1.0
     blend_time: Annotated[
-        float, doc("Blend into a policy, s. Above 0.5 a humanoid may fall.", ge=0, le=10)
+        float,
+        doc(
+            "A starting policy blends in over this many seconds. Above 0.5, a humanoid may fall.", ge=0, le=10
+        ),
     ] = 0.2
     command_timeout: Annotated[
         float,
         doc(
-            "Seconds of silence until the command goes idle. 0 is never, for keyboard teleop.", ge=0, le=3600
+            "The command goes idle after this many seconds of silence. Use 0 (never) for keyboard teleop.",
+            ge=0,
+            le=3600,
         ),
     ] = 0.5
     clamp_command: Annotated[
-        bool, doc("Clamp the command to the bundle's trained range, but never away from zero.")
+        bool, doc("If true, the command is clamped to the trained range, but never made larger.")
     ] = True
-    clamp_targets: Annotated[bool, doc("Clamp the policy's position targets to the joint ranges.")] = False
+    clamp_targets: Annotated[
+        bool, doc("If true, the policy's position targets are clamped to the joint ranges.")
+    ] = False
     max_target_rate: Annotated[
-        float, doc("Fastest change of the policy's position targets, rad/s. 0 is no limit.", ge=0, le=1e4)
+        float,
+        doc(
+            "The policy's position targets change no faster than this, in rad/s. 0 means no limit.",
+            ge=0,
+            le=1e4,
+        ),
     ] = 0.0
-    after_clip: Annotated[str, doc("The policy that takes over when a tracking clip ends.")] = ""
+    after_clip: Annotated[str, doc("The policy with this name takes over when a tracking clip ends.")] = ""
     base_velocity: Annotated[
         BaseVelocity,
-        doc("Where the base's linear velocity comes from. `estimate` uses the legs and the IMU."),
+        doc("The base's linear velocity comes from the `odom` topic, or is an `estimate` from legs and IMU."),
     ] = "odom"
     guards: GuardSettings = GuardSettings()
     revision: Annotated[int, INTERNAL] = revisions.CURRENT  # no parameter: only replay goes back

@@ -1,4 +1,10 @@
-"""Robot runs as training data. Needs neither ROS nor torch; only reading and writing episodes needs h5py."""
+"""Robot runs as training data. Needs neither ROS nor torch; only reading and writing episodes needs h5py.
+
+An argument that has no right answer raises ValueError, and an index out of range IndexError.
+
+The functions differ from cosmos-policy's helpers on purpose. A graded reward stays graded, where theirs becomes 1.
+Shares are exact, so rounding never drops a step. A chunk always has `size` rows, and a constant dimension scales to 0.
+"""
 
 from policy_runner.dataset.episode_dataset import EpisodeDataset
 from policy_runner.dataset.sampling import (

@@ -16,7 +16,10 @@ from policy_runner.interfaces.topic_map import TOPIC_TYPES
 ROWS = ("position", "velocity", "effort", "kp", "kd")  # of a command
 OutputArrays = Annotated[
     list[Literal["velocity", "effort", "kp", "kd"]],
-    doc("What `forward_command` sends besides positions, each on `NAME_commands`."),
+    doc(
+        "Besides positions, `forward_command` carries any of `velocity`, `effort`, `kp` and `kd` listed "
+        "here, each on `NAME_commands`."
+    ),
 ]
 
 
@@ -26,17 +29,27 @@ class InterfaceSettings(Record, frozen=True):
     output: Annotated[
         str,
         doc(
-            "How commands reach the robot: `joint_targets`, `forward_command`, `joint_trajectory` or `unitree`."
+            "Commands reach the robot as `joint_targets`, `forward_command`, `joint_trajectory` or `unitree`."
         ),
     ] = "joint_targets"
     output_joints: Annotated[
-        list[str], doc("The joint order of the output. Default: the bundle's. `forward_command` requires it.")
+        list[str],
+        doc(
+            "Commands list the joints in this order, by default the bundle's. `forward_command` requires it."
+        ),
     ] = []
     output_arrays: OutputArrays = []
-    position_only: Annotated[bool, doc("Accept an output without gains, which cannot damp.")] = False
-    robot: Annotated[str, doc("For `unitree`: a preset's name or file. Default: the bundle's.")] = ""
+    position_only: Annotated[
+        bool, doc("If true, the node accepts an output without gains, which cannot damp.")
+    ] = False
+    robot: Annotated[
+        str, doc("The `unitree` output uses this preset name or file, by default the bundle's.")
+    ] = ""
     unlisted_motors: Annotated[
-        Literal["refuse", "damp"], doc("For `unitree`: what to do about motors that the bundle leaves out.")
+        Literal["refuse", "damp"],
+        doc(
+            "If the bundle leaves out some of a Unitree's motors, the node will `refuse` it, or `damp` them."
+        ),
     ] = "refuse"
 
 

@@ -36,18 +36,34 @@ _EXIT_SECONDS = 4.0  # `ros2 launch` sends SIGTERM after five
 class FlightSettings(Record, frozen=True):
     """How much the flight recorder keeps, and where."""
 
-    enabled: Annotated[bool, doc("Keep the last seconds, and write them on a fault and on `~/save`.")] = True
-    seconds: Annotated[float, doc("How much is kept, s.", ge=0.1, le=600)] = 30.0
-    folder: Annotated[str, doc("Where recordings go. Default: `$ROS_HOME/policy_runner`.")] = ""
-    at_exit: Annotated[bool, doc("Write one when the node exits, too.")] = False
-    keep: Annotated[int, doc("Older recordings than this many are deleted.", ge=1, le=100_000)] = 20
-    max_megabytes: Annotated[float, doc("So are those past this total size.", gt=0, le=1e9)] = 500.0
+    enabled: Annotated[
+        bool, doc("If true, the node writes its last seconds as a bag on a fault and on `~/save`.")
+    ] = True
+    seconds: Annotated[
+        float, doc("The flight recorder keeps this many seconds, up to 64 MiB.", ge=0.1, le=600)
+    ] = 30.0
+    folder: Annotated[
+        str, doc("Flight recordings go into this folder, by default `$ROS_HOME/policy_runner`.")
+    ] = ""
+    at_exit: Annotated[bool, doc("If true, a flight recording is also written when the node exits.")] = False
+    keep: Annotated[
+        int,
+        doc("The oldest flight recordings are deleted when there are more than this many.", ge=1, le=100_000),
+    ] = 20
+    max_megabytes: Annotated[
+        float,
+        doc(
+            "The oldest flight recordings are deleted when all together exceed this many megabytes.",
+            gt=0,
+            le=1e9,
+        ),
+    ] = 500.0
 
 
 class RecorderSettings(Record, frozen=True):
     """The node's parameters about recording."""
 
-    record: Annotated[str, doc("A folder in which to record the whole run.")] = ""
+    record: Annotated[str, doc("The whole run is recorded into this folder.")] = ""
     flight_recorder: FlightSettings = FlightSettings()
 
 

@@ -18,19 +18,24 @@ ACTIONS: tuple[EventKind, ...] = ("stop", "reset", "stand", "start", "switch", "
 # Full stick for a bundle that states no trained range: m/s, m/s, rad/s.
 _CAUTIOUS = (0.5, 0.3, 0.5)
 
-Buttons = Annotated[
-    int | str, doc("Its buttons: `+` joins a chord, `,` separates alternatives, empty is none.")
-]
+_SYNTAX = "`+` joins a chord, and `,` separates alternatives."
+StopButtons = Annotated[int | str, doc(f"These buttons damp the robot. {_SYNTAX}")]
+StandButtons = Annotated[int | str, doc(f"These buttons ramp to the default pose. {_SYNTAX}")]
+StartButtons = Annotated[int | str, doc(f"These buttons start the policy. {_SYNTAX}")]
+SwitchButtons = Annotated[int | str, doc(f"These buttons select the next policy. {_SYNTAX}")]
+ResetButtons = Annotated[int | str, doc(f"These buttons clear a fault. {_SYNTAX}")]
+LieDownButtons = Annotated[int | str, doc(f"These buttons lay the robot down. {_SYNTAX}")]
 
 
 class PadSettings(Record, frozen=True):
     """How far the sticks steer."""
 
     dead_zone: Annotated[
-        float, doc("The share of a stick's travel that counts as centred.", ge=0, le=0.9)
+        float, doc("A stick counts as centred within this fraction of its travel.", ge=0, le=0.9)
     ] = 0.1
     max_command: Annotated[
-        list[NonNegative], doc("[vx, vy, wz] at full stick. Default: the bundle's trained range.")
+        list[NonNegative],
+        doc("Full stick commands this [vx, vy, wz], in m/s and rad/s. The default is the trained range."),
     ] = []
 
     def __post_init__(self) -> None:
@@ -41,7 +46,7 @@ class PadSettings(Record, frozen=True):
 class Pad:
     """Turns buttons into requests, and sticks into the command.
 
-    `settings` also has one field of `Buttons` for each of `ACTIONS`. Bit i is the button `names[i]`.
+    `settings` also has one field of buttons for each of `ACTIONS`. Bit i is the button `names[i]`.
     """
 
     def __init__(self, name: str, settings: PadSettings, names: Sequence[str], node: NodeContext) -> None:

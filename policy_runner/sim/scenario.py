@@ -14,50 +14,66 @@ DEMO_POLICY = DATA_DIR / "demo" / "policy"
 class Scenario(Record, frozen=True):
     """The robot, the commands and the disturbances of one run."""
 
-    robot: Annotated[str, doc("The MJCF file. Default: the demo quadruped.")] = ""
-    seconds: Annotated[float, doc("How long the policy runs. 0 is until stopped.", ge=0, le=1e7)] = 0.0
-    command: Annotated[list[Finite], doc("A command to send. Default: none, so that teleop can.")] = []
-    inputs: Annotated[list[str], doc("Constant values for the bundle's `inputs`, each as `NAME=1,2,3`.")] = []
-    tour: Annotated[bool, doc("Walk, turn, stop and lie down, in place of `command` and `seconds`.")] = False
-    harness: Annotated[bool, doc("Hold the base until the policy's first tick. Without, start lying.")] = True
-    yaw: Annotated[float, doc("Heading at the start, degrees.", ge=-360, le=360)] = 0.0
-    delay: Annotated[float, doc("Seconds until a command reaches the motors.", ge=0, le=1)] = 0.0
+    robot: Annotated[str, doc("The robot comes from this MJCF file. The default is the demo quadruped.")] = ""
+    seconds: Annotated[
+        float, doc("The policy runs for this many seconds. 0 means until stopped.", ge=0, le=1e7)
+    ] = 0.0
+    command: Annotated[
+        list[Finite], doc("The simulator sends this list as the command. Leave it empty for teleop.")
+    ] = []
+    inputs: Annotated[
+        list[str], doc("The bundle's `inputs` get these constant values, each written as `NAME=1,2,3`.")
+    ] = []
+    tour: Annotated[
+        bool, doc("If true, the robot walks, turns, stops and lies down, ignoring `command` and `seconds`.")
+    ] = False
+    harness: Annotated[
+        bool,
+        doc("If true, the base is held until the policy's first tick. Otherwise the robot starts lying."),
+    ] = True
+    yaw: Annotated[float, doc("The robot starts with this heading, in degrees.", ge=-360, le=360)] = 0.0
+    delay: Annotated[float, doc("Commands reach the motors this many seconds late.", ge=0, le=1)] = 0.0
     noise: Annotated[
-        float, doc("Sensor noise; 1 is what Isaac Lab's stock tasks train with.", ge=0, le=100)
+        float, doc("Sensor noise is this multiple of Isaac Lab's stock training noise.", ge=0, le=100)
     ] = 0.0
     push: Annotated[
         float,
         doc(
-            "Sideways push of 50 ms, in m/s gained: at 3 s, then every 4 s from the other side.", ge=0, le=20
+            "A 50 ms sideways push adds this many m/s, at 3 s and then every 4 s from alternate sides.",
+            ge=0,
+            le=20,
         ),
     ] = 0.0
     onset: Annotated[
         float,
-        doc(
-            "Seconds by which the delay and the pushes begin later, to meet another gait phase.", ge=0, le=60
-        ),
+        doc("The delay and the pushes begin this many seconds later, at another gait phase.", ge=0, le=60),
     ] = 0.0
-    seed: Annotated[int, doc("Seed of the noise. An odd one pushes to the right first.", ge=0)] = 0
+    seed: Annotated[int, doc("This seeds the noise. An odd seed pushes to the right first.", ge=0)] = 0
     imu: Annotated[
-        str, doc("The IMU's site, or `base` for the base's origin. Default: by the file's sensors.")
+        str, doc("The IMU is at this site, or at the `base` origin. By default the MJCF's sensors decide.")
     ] = ""
     imu_mounting: Annotated[
         Literal["auto", "file", "bundle"],
-        doc("Who says how the IMU is turned. `auto`: the file if its site is turned, or else the bundle."),
+        doc(
+            "The IMU is turned as the `file` or the `bundle` says. `auto` takes the file if its site is "
+            "turned."
+        ),
     ] = "auto"
     joint_damping: Annotated[
         Literal["auto", "joint", "servo"],
         doc(
-            "Whose the file's joint damping is. A `servo`'s is replaced by the bundle's kd; a `joint`'s adds to it."
+            "The MJCF's damping adds to the bundle's kd (`joint`), or is replaced by it (`servo`). `auto` "
+            "goes by the actuator."
         ),
     ] = "auto"
-    servo_range: Annotated[bool, doc("Clamp targets to the `ctrlrange` of the file's position servos.")] = (
-        True
-    )
+    servo_range: Annotated[
+        bool, doc("If true, targets are clamped to the `ctrlrange` of the MJCF's position servos.")
+    ] = True
     driver_timeout: Annotated[
         float,
         doc(
-            "Seconds without a command until the driver damps. ros2_control's controllers never time out.",
+            "The simulated driver damps after this many seconds without a command, unless it plays "
+            "ros2_control.",
             gt=0,
             le=60,
         ),
@@ -65,14 +81,13 @@ class Scenario(Record, frozen=True):
     start_after: Annotated[
         float,
         doc(
-            "Call `~/start` once the policy node has stood idle this many seconds, and end the run if it refuses. "
-            "0 never calls it.",
+            "The simulator calls `~/start` after this many idle seconds (0 is never), and ends if refused.",
             ge=0,
             le=3600,
         ),
     ] = 0.0
-    viewer: Annotated[bool, doc("Open the MuJoCo viewer, with keyboard driving.")] = False
-    video: Annotated[str, doc("Write the run to this .mp4 or .gif file.")] = ""
+    viewer: Annotated[bool, doc("If true, the MuJoCo viewer opens, with keyboard steering.")] = False
+    video: Annotated[str, doc("The run is written to this .mp4 or .gif file.")] = ""
 
 
 class Leg(NamedTuple):

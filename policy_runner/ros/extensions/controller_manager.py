@@ -23,12 +23,18 @@ _EXIT_SECONDS = 0.3  # for the request to leave before its client does
 class ManagerSettings(Record, frozen=True):
     """Which controller to deactivate, and whom to ask."""
 
-    deactivate: Annotated[bool, doc("Deactivate the position controller on a fault and at exit.")] = True
-    name: Annotated[str, doc("The manager's node. Default: `controller_manager`, beside the controller.")] = (
-        ""
-    )
+    deactivate: Annotated[
+        bool, doc("If true, ros2_control's position controller is deactivated on a fault and at exit.")
+    ] = True
+    name: Annotated[
+        str,
+        doc(
+            "This names the controller manager's node, by default `controller_manager` in the controller's "
+            "namespace."
+        ),
+    ] = ""
     controller: Annotated[
-        str, doc("The position controller's name. Default: from the topic that commands are remapped to.")
+        str, doc("This names the position controller. By default, the remapped command topic gives the name.")
     ] = ""
 
 

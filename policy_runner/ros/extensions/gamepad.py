@@ -12,7 +12,16 @@ from policy_runner.ros import topics
 from policy_runner.ros.context import NodeContext
 from policy_runner.ros.diagnostics import Status
 from policy_runner.ros.extensions.extension import Extension
-from policy_runner.ros.pad import Buttons, Pad, PadSettings
+from policy_runner.ros.pad import (
+    LieDownButtons,
+    Pad,
+    PadSettings,
+    ResetButtons,
+    StandButtons,
+    StartButtons,
+    StopButtons,
+    SwitchButtons,
+)
 
 log = logging.getLogger(__name__)
 
@@ -24,19 +33,22 @@ _SILENT_SECONDS = 1.0
 class GamepadSettings(PadSettings, frozen=True):
     """A gamepad's axes and buttons. The defaults suit an Xbox pad under `joy_node`."""
 
-    enabled: Annotated[bool, doc("Take the command and the mode buttons from `joy`.")] = False
-    axes: Annotated[
-        list[Annotated[int, doc("axis", ge=0)]], doc("The axes for forward, left and turn left.")
-    ] = msgspec.field(default_factory=lambda: [1, 0, 3])
-    invert: Annotated[list[bool], doc("Which of those three to reverse.")] = msgspec.field(
-        default_factory=lambda: [False] * 3
+    enabled: Annotated[bool, doc("If true, a gamepad on `joy` steers the robot and changes its mode.")] = (
+        False
     )
-    stop: Buttons = "1"
-    stand: Buttons = "4+2"
-    start: Buttons = "4+0"
-    switch: Buttons = "4+3"
-    reset: Buttons = "4+6"
-    lie_down: Buttons = ""
+    axes: Annotated[
+        list[Annotated[int, doc("axis", ge=0)]],
+        doc("These three gamepad axes steer forward, left and turn left."),
+    ] = msgspec.field(default_factory=lambda: [1, 0, 3])
+    invert: Annotated[
+        list[bool], doc("Each true reverses one of the gamepad's forward, left and turn axes.")
+    ] = msgspec.field(default_factory=lambda: [False] * 3)
+    stop: StopButtons = "1"
+    stand: StandButtons = "4+2"
+    start: StartButtons = "4+0"
+    switch: SwitchButtons = "4+3"
+    reset: ResetButtons = "4+6"
+    lie_down: LieDownButtons = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()

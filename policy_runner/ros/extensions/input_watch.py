@@ -26,7 +26,9 @@ class InputWatchSettings(Record, frozen=True):
     lag_warning: Annotated[
         float,
         doc(
-            "Warn when a sensor's stamps fall this far behind, s. It never damps. 0 is never.", ge=0, le=3600
+            "The node warns when a sensor's stamps fall this many seconds behind. 0 turns that off.",
+            ge=0,
+            le=3600,
         ),
     ] = 0.1
 

@@ -24,7 +24,10 @@ class LabelParameters(Record, frozen=True):
 
     task: Annotated[
         str,
-        doc("The task of the running episode and of later ones. Set it at any time.", max_length=_MAX_TASK),
+        doc(
+            "This text labels the current and later recorded episodes. It can be set while running.",
+            max_length=_MAX_TASK,
+        ),
     ] = ""
 
 

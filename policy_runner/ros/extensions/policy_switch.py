@@ -20,7 +20,7 @@ class SwitchParameters(Record, frozen=True):
     """The parameter that names the policy in charge."""
 
     active_policy: Annotated[
-        str, doc("The policy in charge, by its folder's name. Set it to switch. Default: `policy`.")
+        str, doc("This is the folder name of the policy in charge. Set it while running to switch.")
     ] = ""
 
 

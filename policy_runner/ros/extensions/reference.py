@@ -45,10 +45,12 @@ class _Stream(Source):
 class ReferenceParameters(Record, frozen=True):
     """The clips to load, and which to play."""
 
-    clips: Annotated[str, doc("A clip, or a folder of clips, for policies that follow any motion.")] = ""
-    clip: Annotated[str, doc("The clip that `~/play` plays. Set it at any time. Default: the first.")] = ""
+    clips: Annotated[str, doc("Policies that follow any motion load this clip or folder of clips.")] = ""
+    clip: Annotated[
+        str, doc("`~/play` plays this clip, by default the first. It can be set while running.")
+    ] = ""
     encoder_mode: Annotated[
-        str, doc("The encoder mode for clips. Set it at any time. Default: the first.")
+        str, doc("Clips use this SONIC encoder mode, by default the first. It can be set while running.")
     ] = ""
 
 

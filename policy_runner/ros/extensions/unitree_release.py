@@ -30,7 +30,8 @@ class ReleaseParameters(Record, frozen=True):
     """The parameter about Unitree's own controller."""
 
     motion_switcher: Annotated[
-        bool, doc("Ask a Unitree robot whether its own controller is active, and offer `~/release`.")
+        bool,
+        doc("If true, the node asks whether a Unitree's own controller is active, and offers `~/release`."),
     ] = True
 
 

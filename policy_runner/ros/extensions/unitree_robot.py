@@ -10,7 +10,16 @@ from policy_runner.interfaces.unitree.lowstate import LowState, decode_remote
 from policy_runner.ros.context import NodeContext, StartBlock
 from policy_runner.ros.diagnostics import Status
 from policy_runner.ros.extensions.extension import Extension
-from policy_runner.ros.pad import Buttons, Pad, PadSettings
+from policy_runner.ros.pad import (
+    LieDownButtons,
+    Pad,
+    PadSettings,
+    ResetButtons,
+    StandButtons,
+    StartButtons,
+    StopButtons,
+    SwitchButtons,
+)
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +29,13 @@ _LOST_SECONDS = 3.0  # of nothing but zeros from the remote, which is the vendor
 class RemoteSettings(PadSettings, frozen=True):
     """The buttons of a Unitree remote."""
 
-    enabled: Annotated[bool, doc("Take the command and the mode buttons from a Unitree remote.")] = True
-    stop: Buttons = "select, L2+B"
-    stand: Buttons = "L2+up"
-    start: Buttons = "R2+A"
-    switch: Buttons = "R2+X"
-    reset: Buttons = "R2+Y"
-    lie_down: Buttons = "L2+down"
+    enabled: Annotated[bool, doc("If true, a Unitree remote steers the robot and changes its mode.")] = True
+    stop: StopButtons = "select, L2+B"
+    stand: StandButtons = "L2+up"
+    start: StartButtons = "R2+A"
+    switch: SwitchButtons = "R2+X"
+    reset: ResetButtons = "R2+Y"
+    lie_down: LieDownButtons = "L2+down"
 
 
 class UnitreeParameters(Record, frozen=True):
@@ -34,10 +43,13 @@ class UnitreeParameters(Record, frozen=True):
 
     remote: RemoteSettings = RemoteSettings()
     warn_temperature: Annotated[
-        float, doc("Warn when a Unitree motor is hotter, degrees Celsius.", ge=0, le=200)
+        float,
+        doc(
+            "The node warns when a Unitree motor exceeds this temperature, in degrees Celsius.", ge=0, le=200
+        ),
     ] = 70.0
     warn_battery: Annotated[
-        float, doc("Warn when a Unitree battery has less charge, percent.", ge=0, le=100)
+        float, doc("The node warns when a Unitree's battery falls below this percentage.", ge=0, le=100)
     ] = 20.0
 
 

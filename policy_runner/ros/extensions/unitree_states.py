@@ -19,8 +19,8 @@ class StateParameters(Record, frozen=True):
     state_rate: Annotated[
         float,
         doc(
-            "Publish `joint_states` and `imu` from a Unitree robot's `lowstate` at this rate, Hz, "
-            "and at most once a tick. 0 is off.",
+            "A Unitree's `lowstate` is republished as `joint_states` and `imu` at this rate in Hz, at most "
+            "once a tick. 0 turns that off.",
             ge=0,
             le=1000,
         ),

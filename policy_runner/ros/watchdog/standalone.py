@@ -23,7 +23,9 @@ _DATA_AT = 16  # in a serialised UInt8MultiArray with an empty layout
 class StandaloneSettings(Record, frozen=True):
     """The parameters of `policy_watchdog`. The timeout and the topics are those of the node."""
 
-    node: Annotated[str, doc("The name of the policy node whose heartbeat to watch.")] = "policy_runner"
+    node: Annotated[str, doc("The watchdog follows the heartbeat of the policy node with this name.")] = (
+        "policy_runner"
+    )
 
 
 def watch_topic(ros: Any, settings: StandaloneSettings, stop: StopFlag) -> None:

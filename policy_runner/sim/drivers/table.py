@@ -35,9 +35,13 @@ class SimDriver(Protocol):
 class DriverSettings(Record, frozen=True):
     """`sim_node`'s parameters that set up its driver."""
 
-    output_joints: Annotated[list[str], doc("For `forward_command`: the controller's joint order.")] = []
+    output_joints: Annotated[
+        list[str], doc("The simulated `forward_command` controller takes joints in this order.")
+    ] = []
     output_arrays: OutputArrays = []
-    preset: Annotated[str, doc("For `unitree`: a preset's name or file. Default: the bundle's.")] = ""
+    preset: Annotated[
+        str, doc("The simulated Unitree uses this preset name or file, by default the bundle's.")
+    ] = ""
 
 
 DRIVERS: dict[str, Callable[[RobotSpec, InterfaceSettings], SimDriver]] = {
