@@ -14,6 +14,7 @@ from policy_runner.export.configs.robot import RobotDescription
 from policy_runner.export.configs.tidy import all_terms, records
 
 _KEYS = set(Contract.__struct_fields__)
+_BY_JOINT = ("joints", "scale", "offset", "clip", "raw_clip", "standing", "low_pass", "rate_limit")
 
 
 def is_ours(data: Data) -> bool:
@@ -53,7 +54,7 @@ def prepare(ours: Section, robot: RobotDescription) -> Data:
         if len(set(names.values())) < len(names):
             raise ours.error("joints", "one joint is listed under two names. Remove one.")
         for holder in (data, *all_terms(data), *records(data.get("actions"))):
-            for key in ("joints", "scale", "offset", "clip", "raw_clip"):
+            for key in _BY_JOINT:
                 if isinstance(value := holder.get(key), dict):
                     holder[key] = {names.get(name, name): item for name, item in value.items()}
                 elif key == "joints" and isinstance(value, list):

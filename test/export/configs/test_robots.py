@@ -5,6 +5,8 @@ from support.exporting import GO2_MODEL_ORDER, GO2_MOTORS, write_urdf
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.presets import load_preset, preset_names
+from policy_runner.export.configs import overrides
+from policy_runner.export.configs.config import Section
 from policy_runner.export.configs.robot import load_robot
 from policy_runner.export.configs.robot_model import read_robot_model
 
@@ -135,3 +137,19 @@ CORPUS_PRESETS = {
 def test_real_models_match_their_preset(corpus, name, preset):
     robot = load_robot([str(corpus / "robots" / f"{name}.xml")])
     assert (robot.preset and robot.preset.name) == preset
+
+
+def test_every_value_by_joint_name_takes_the_robots_spelling(tmp_path):
+    def data(knee):
+        by_name = {knee: 0.5}
+        return {
+            "joints": {knee: {}},
+            "models": [{"inputs": {"obs": {"terms": [{"term": "joint_vel", "standing": by_name}]}}}],
+            "actions": [{"scale": by_name, "low_pass": by_name, "rate_limit": by_name}],
+            "todo": [],
+        }
+
+    path = tmp_path / "h1.xml"
+    path.write_text('<mujoco><worldbody><body><joint name="left_knee"/></body></worldbody></mujoco>')
+    ours = Section(data=data("left_knee_joint"), origin="mine.yaml")
+    assert overrides.prepare(ours, load_robot(["h1", str(path)])) == data("left_knee")
