@@ -8,10 +8,11 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
-from support.bundles import random_states
-from support.frames import PERIOD, make_frame, make_supervisor
+from support.bundles import contract, random_states, write_bundle
+from support.frames import PERIOD, Operator, make_frame, make_supervisor
 
 from policy_runner.core.state import Event
+from policy_runner.recorder.packing import pack, unpack
 
 numbers = st.one_of(
     st.floats(-1, 1), st.sampled_from([math.nan, math.inf, -math.inf, 3e15, -1e300, 40.0, 2.5])
@@ -131,3 +132,33 @@ def test_state_saved_at_any_tick_and_restored_gives_the_same_commands(walker, da
     for start, (state, _) in enumerate(history):
         restored.restore_state(state)
         assert all(same(restored.tick(frames[i]), history[i][1]) for i in range(start, len(frames))), start
+
+
+def test_a_state_saved_in_a_run_holds_clocks_and_filters(tmp_path):
+    clock = {
+        "term": "gait_clock",
+        "params": {"period": 0.7, "frequency_gain": 1, "restart": 0},
+        "standing": 0,
+    }
+    data = contract(
+        [clock, "velocity_command", "walking_flag", "target_error", "last_action"],
+        command={"rate_limit": 3, "standing_below": 0.1},
+        actions=[{"target": "accumulated_position", "scale": 0.1, "low_pass": 0.5, "rate_limit": 0.4}],
+    )
+    bundle = write_bundle(tmp_path, data, 12)
+    first, second = Operator(bundle).run(), Operator(bundle)
+    commands = np.repeat([[0.4, 0, 0.1], [0, 0, 0], [-0.3, 0.2, 0]], 12, axis=0)
+
+    def targets(robot, command):
+        tick = robot.tick(command=command, command_age=0.0)
+        assert tick.mode == "run"
+        return tick.command.position.tolist()
+
+    saved, expected = [], []
+    for command in commands:
+        saved.append((first.time, pack(first.supervisor.save_state())))
+        expected.append(targets(first, command))
+    for split in range(0, len(commands), 5):
+        second.time, state = saved[split]
+        second.supervisor.restore_state(unpack(state))
+        assert [targets(second, command) for command in commands[split:]] == expected[split:]
