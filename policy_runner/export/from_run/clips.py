@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -71,10 +72,40 @@ def raw_clips(size: int, observed: Sequence[tuple[int, Line]], driving: Sequence
     bounds = bounds_from([*observed, *driving])
     reached = bounds[np.isfinite(bounds)]
     shared = shared_clip(bounds.tolist(), seen.tolist())
-    # One joint at its limit is no reason to clip the others.
-    if shared and (len(reached) > 1 or all(digits(bound) <= 2 for bound in reached)):
+    # Joints at their own limits are no reason to clip the others.
+    is_common = len(set(np.abs(reached))) < len(reached) and (
+        any(line.is_clipped for _, line in observed) or unlike_joints_clipped([line for _, line in driving])
+    )
+    if shared and (is_common or all(digits(bound) <= 2 for bound in reached)):
         return np.array([shared] * size)
     return bounds_from(observed)
+
+
+def unlike_joints_clipped(lines: Sequence[Line]) -> bool:
+    """Joints of one default pose and scale, such as four knees, also meet their own limits at one action."""
+    return len({(abs(line.scale), round(abs(line.shift), 4)) for line in lines if line.is_clipped}) > 1
+
+
+def clip_behind_targets(lines: Sequence[Line]) -> float | None:
+    """One limit on the size of all actions that gives the clips of these targets.
+
+    A stack may clip the action for its targets alone, while `last_action` shows it whole.
+    """
+    lines = [line for line in lines if line.scale]
+    reached = [_in_actions(line, (line.low, line.high)) for line in lines if line.is_clipped]
+    sizes = [abs(bound) for bounds in reached for bound in bounds if math.isfinite(bound)]
+    if not sizes:
+        return None
+    largest = max(abs(end) for line in lines for end in _in_actions(line, line.seen))
+    return None if _beyond(largest, min(sizes)) else min(sizes, key=digits)
+
+
+def with_action_limit(line: Line, limit: float) -> Line:
+    """The line from an action to its target, clipped where the action is -`limit` and `limit`."""
+    reach = abs(line.scale) * limit
+    return replace(
+        line, low=shortest(line.shift - reach, line.slack), high=shortest(line.shift + reach, line.slack)
+    )
 
 
 def _in_actions(line: Line, bounds: Bounds) -> Bounds:

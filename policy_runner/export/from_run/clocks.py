@@ -92,16 +92,16 @@ def fit_wave(rows: Rows, column: Array, rate: float, rule: StandingRule) -> Wave
 
 
 def _choose(timeline: _Timeline, column: Array, waves: list[Wave]) -> Wave:
-    """A restart to just the right phase fits any single stop, so only a plain one counts as a reading."""
+    """A restart to just the right phase fits any stops that end whole cycles apart, so only a plain one counts."""
     standing = timeline.rule.standing
     resumed = len(np.unique(timeline.last_stop[timeline.fitted & (timeline.last_stop >= 0)]))
 
     def is_plain(clock: Clock) -> bool:
         cycle = timeline.rate / clock.frequency
-        if clock.resume != "restarts" or resumed > 1 or clock.restart in (0, clock.start):
+        if clock.resume != "restarts" or clock.restart in (0, clock.start):
             return True
         leads = [(clock.restart - clock.start + steps) / cycle for steps in range(-2, 3)]
-        return len(waves) == 1 and any(_is_whole(4 * lead) for lead in leads)
+        return len(waves) == 1 and (resumed > 1 or any(_is_whole(4 * lead) for lead in leads))
 
     plain = [wave for wave in waves if is_plain(wave.clock)]
     speeds = len(np.unique(timeline.rule.norm[timeline.fitted].round(3)))

@@ -8,7 +8,7 @@ from policy_runner.export.from_run.blocks import Block
 from policy_runner.export.from_run.commands import has_stop
 from policy_runner.export.from_run.lines import Line
 from policy_runner.export.from_run.rows import Rows
-from policy_runner.export.from_run.signals import JOINT_TERMS, Columns, Source
+from policy_runner.export.from_run.signals import JOINT_TERMS, Columns, Signal
 from policy_runner.export.from_run.slots import Reading
 
 
@@ -22,7 +22,7 @@ def mask_joints(block: Block, orders: list[list[int]], signals: Columns) -> None
         for order in orders:
             first = at - order.index(source.index) if source.index in order else -1
             window = readings[first : first + len(order)] if first >= 0 else []
-            wanted = [Source(source.term, joint) for joint in order]
+            wanted = [Signal(source.term, joint) for joint in order]
             if len(window) == len(order) and all(
                 each.source == joint or (each.constant == 0.0 and np.ptp(signals[joint]))
                 for each, joint in zip(window, wanted, strict=True)
@@ -42,7 +42,7 @@ def doubt_constants(block: Block, rows: Rows, signals: Columns) -> None:
             block.readings[at] = replace(reading, doubt=doubt)
 
 
-def _doubt(readings: list[Reading], at: int, rows: Rows, still: dict[Source, float]) -> str:
+def _doubt(readings: list[Reading], at: int, rows: Rows, still: dict[Signal, float]) -> str:
     value = readings[at].constant
     before, after = (
         next((each.term for each in side if each.constant is None), "")
@@ -62,6 +62,12 @@ def _doubt(readings: list[Reading], at: int, rows: Rows, still: dict[Source, flo
         return f"a constant, or a signal that never moved: {listed}. Record a run in which that changes."
     if is_among_joints:
         return ""
+    if "imu_quat_wxyz" not in rows.arrays and [each.constant for each in readings[at - 2 : at + 1]] == [
+        0,
+        0,
+        -1,
+    ]:
+        return "a constant, or the gravity of a base that never tilted. Record `imu_quat_wxyz`, with the base free."
     if "command" not in rows.arrays:
         return (
             "a constant, or a command that never changed. Record `command` too, and vary each of its values."

@@ -22,7 +22,7 @@ from policy_runner.export.from_run.blocks import Block, find_blocks
 from policy_runner.export.from_run.clips import raw_clips
 from policy_runner.export.from_run.constants import doubt_constants, mask_joints
 from policy_runner.export.from_run.copies import find_copies
-from policy_runner.export.from_run.drives import Drives, find_drives, settle_idle
+from policy_runner.export.from_run.drives import Drives, find_drives, settle_idle, share_target_clip
 from policy_runner.export.from_run.numbers import FLOAT32, digits, shortest
 from policy_runner.export.from_run.observation import Observation, read_observation
 from policy_runner.export.from_run.rows import Rows
@@ -44,6 +44,7 @@ class Derivation:
     inputs: Data
     todo: list[str] = field(default_factory=list)  # doubts about the terms that no single key settles
     is_explained: bool = True  # every slot and target has at least one reading
+    action_todo: list[str] = field(default_factory=list)  # as `todo`, about the actions
 
 
 def derive(runs: Sequence[RecordedRun], inputs: Mapping[str, Sequence[Array]]) -> Derivation:
@@ -59,6 +60,7 @@ def derive(runs: Sequence[RecordedRun], inputs: Mapping[str, Sequence[Array]]) -
     }
     every_block = [block for listed in blocks.values() for block in listed]
     settle_idle(drives, runs[0], [*_joint_lists(every_block), list(range(len(rows.joint_names)))])
+    about_clip = share_target_clip(drives, rows.joint_names)
     driven = list(dict.fromkeys(drive.joint for drive in drives.by_action.values()))
     for block in every_block:
         mask_joints(
@@ -101,8 +103,10 @@ def derive(runs: Sequence[RecordedRun], inputs: Mapping[str, Sequence[Array]]) -
             *doubts.about_delays(seen.slots),
             *doubts.about_length(seen.slots, rows, obs),
             *doubts.about_pose(joints),
+            *doubts.about_angles(seen.slots, obs),
         ],
         not drives.doubts and all(reading.term or reading.doubt for reading in readings),
+        about_clip,
     )
 
 

@@ -8,7 +8,7 @@ from policy_runner.core.state import Array
 from policy_runner.export.configs.draft import Data
 from policy_runner.export.from_run.numbers import digits, spans
 from policy_runner.export.from_run.rows import Mask, Rows
-from policy_runner.export.from_run.slots import Slot
+from policy_runner.export.from_run.slots import Reading, Slot
 
 _BIAS = 0.05  # rad: more than training adds to an encoder
 
@@ -64,4 +64,22 @@ def about_pose(joints: Data) -> list[str]:
     return [
         f"the default pose in the observation differs from that in the action by up to {max(map(abs, gaps)):.2g} "
         "rad, as under a randomised encoder bias. Record with it off."
+    ]
+
+
+def about_angles(slots: list[Slot], obs: Array) -> list[str]:
+    """An angle that counts from the start, or that wraps elsewhere, looks like a fixed offset within one run."""
+
+    def is_suspect(index: int, reading: Reading) -> bool:
+        if reading.term != "euler_angles" or not reading.line.offset:
+            return False
+        return abs(obs[0, index]) < 1e-5 or abs(reading.line.offset) > 3
+
+    where = [index for index, slot in enumerate(slots) if not slot.age and is_suspect(index, slot.reading)]
+    if not where:
+        return []
+    return [
+        f"{spans(where)}: an Euler angle with a fixed offset, or one that counts from the start of the run or "
+        "wraps at zero, which takes a plug-in. Record a second run that starts at another angle, of the other "
+        "sign. If the offset is fixed, remove this line."
     ]

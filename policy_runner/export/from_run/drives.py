@@ -7,8 +7,9 @@ import numpy as np
 
 from policy_runner.bundle.run_file import RecordedRun
 from policy_runner.core.state import Array
+from policy_runner.export.from_run.clips import clip_behind_targets, unlike_joints_clipped, with_action_limit
 from policy_runner.export.from_run.lines import ROUNDING, Line, best_of, fit_columns, fit_line, off_the_ends
-from policy_runner.export.from_run.numbers import as_typed, roundings, shortest, spans
+from policy_runner.export.from_run.numbers import FLOAT32, as_typed, digits, roundings, shortest, spans
 from policy_runner.export.from_run.rows import Rows
 
 _ARRAYS = {"position": "joint_target", "velocity": "joint_velocity_target", "effort": "joint_effort_target"}
@@ -115,12 +116,36 @@ def settle_idle(drives: Drives, run: RecordedRun, orders: list[list[int]]) -> No
     if joints is None:
         drives.doubts.append(
             f"no target follows {spans(drives.idle, 'value')} of the action. For wheels or torques, record "
-            "`joint_velocity_target` or `joint_effort_target`, and `kp`."
+            "`joint_velocity_target` or `joint_effort_target`, and `kp`. An output for a motor slot that has no "
+            "joint must be cut from the model, since every value of a contract's action belongs to a joint."
         )
         return
     for index, joint in zip(drives.idle, joints, strict=True):
         drives.by_action[index] = Drive(joint, "position", Line(0.0, drives.held[joint]))
     drives.by_action = dict(sorted(drives.by_action.items()))
+
+
+def share_target_clip(drives: Drives, joint_names: tuple[str, ...]) -> list[str]:
+    """Targets that stop at one size of the action show a clip on all actions. Returns the doubt if too few do."""
+    lines = [drive.line for drive in drives.by_action.values()]
+    limit = clip_behind_targets(lines)
+    if limit is None:
+        return []
+    if unlike_joints_clipped(lines):
+        for index, drive in drives.by_action.items():
+            if drive.line.scale:
+                drives.by_action[index] = replace(drive, line=with_action_limit(drive.line, limit))
+        return []
+    if digits(limit) > 2:
+        return []
+    names = ", ".join(
+        joint_names[drive.joint] for drive in drives.by_action.values() if drive.line.is_clipped
+    )
+    return [
+        f"the target of {names} stops where the action's size is {limit:g}. A limit of that joint and a clip on "
+        "every action explain it equally. Record a run with larger actions, or complete `actions.clip` and "
+        "remove this line."
+    ]
 
 
 def _share_rate_limit(drives: dict[int, Drive], rows: Rows, action: Array, rate: float) -> None:
@@ -173,12 +198,14 @@ def _with_memory(rows: Rows, action: Array, rate: float, kind: str, joint: int) 
         unlimited = kept * previous + step
         low, high = (float(target.min()), float(target.max())) if kept == 1.0 else (-math.inf, math.inf)
         is_limited = (np.abs(np.clip(unlimited, low, high) - target)[later] > rounding).any()
+        reach = float(change[later & (change >= fastest - rounding)].mean()) if is_limited else math.inf
+        # A target that the rate limit held back is not at a bound, even where it is the run's furthest.
+        unbounded = np.clip(unlimited, previous - reach, previous + reach)[later]
         bounds = (
-            as_typed(low) if unlimited[later].min() < low - rounding else -math.inf,
-            as_typed(high) if unlimited[later].max() > high + rounding else math.inf,
+            as_typed(low) if unbounded.min() < low - rounding else -math.inf,
+            as_typed(high) if unbounded.max() > high + rounding else math.inf,
         )
         first = rows.step == 0
-        reach = fastest if is_limited else math.inf
         start = float(target[0] - step[0]) / kept if kept else None
         is_shown = (
             start is not None
@@ -193,9 +220,16 @@ def _with_memory(rows: Rows, action: Array, rate: float, kind: str, joint: int) 
             "accumulated_position" if kept == 1.0 else "relative_position" if is_relative else kind,
             line,
             share,
-            shortest(fastest * rate, rounding * rate) if is_limited else math.inf,
+            _speed(reach, float(np.abs(target).max()), rate) if is_limited else math.inf,
             bounds,
             shortest(start, rounding / kept) if start is not None and is_shown else None,
             bool(np.abs(from_measured - target)[first].max() <= rounding),
         )
     return found
+
+
+def _speed(step: float, size: float, rate: float) -> float:
+    """A rate limit in units a second. A stack may state it for one step, as a clip on a summed action does."""
+    slack = 4 * FLOAT32 * size
+    per_second, per_step = shortest(step * rate, slack * rate), shortest(step, slack)
+    return per_second if digits(per_second) <= digits(per_step) else per_step * rate

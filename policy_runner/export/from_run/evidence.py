@@ -90,6 +90,8 @@ class RunEvidence:
             )
         if {"observation", SOME_TERMS}.intersection(self._facts):
             result.todo += self._derived.todo
+        if "action" in self._facts:
+            result.todo += self._derived.action_todo
 
     def prove(self, folder: Path, is_edited: bool) -> list[str]:
         """Step the bundle through every run, and keep their beginnings in it.

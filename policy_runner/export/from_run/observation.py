@@ -9,7 +9,7 @@ from policy_runner.export.from_run import commands, signals
 from policy_runner.export.from_run.copies import Copy
 from policy_runner.export.from_run.drives import Drives
 from policy_runner.export.from_run.rows import Rows
-from policy_runner.export.from_run.signals import Columns, Source
+from policy_runner.export.from_run.signals import Columns, Signal
 from policy_runner.export.from_run.slots import Slot, SlotReader
 
 
@@ -41,10 +41,10 @@ def read_observation(
     usual = (
         measured
         | signals.columns("last_action", rows.delayed(action, 1))
-        | {Source("time"): rows.step / rate}
+        | {Signal("time"): rows.step / rate}
     )
     if command is not None:  # in a run with one speed, the flag is a rival of the command itself
-        usual[Source("walking_flag")] = (~commands.stopped(command)).astype(float)
+        usual[Signal("walking_flag")] = (~commands.stopped(command)).astype(float)
 
     reader = SlotReader(rows, obs, copies)
     reader.read_signals(usual)

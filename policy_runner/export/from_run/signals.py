@@ -23,7 +23,7 @@ _NOT_INPUTS = ("base_pos",)  # the world position is in run files for other chec
 
 
 @dataclass(frozen=True)
-class Source:
+class Signal:
     """One value of one term. For a joint term, `index` counts the run's joints."""
 
     term: str
@@ -39,12 +39,12 @@ class Source:
         return name if self.term in ("walking_flag", "time") else f"{name}[{self.index}]"
 
 
-Columns = dict[Source, Array]
+Columns = dict[Signal, Array]
 
 
 def columns(term: str, values: Array, variant: str = "", only: Iterable[int] | None = None) -> Columns:
     indices = range(values.shape[1]) if only is None else only
-    return {Source(term, index, variant): values[:, index] for index in indices}
+    return {Signal(term, index, variant): values[:, index] for index in indices}
 
 
 def sensor_columns(rows: Rows) -> Columns:
@@ -95,7 +95,7 @@ def other_columns(rows: Rows) -> Columns:
     return found
 
 
-def rounding_size(source: Source, column: Array) -> float:
+def rounding_size(source: Signal, column: Array) -> float:
     """The size of the numbers that a stack computes this signal from."""
     floor = {"projected_gravity": 1.0, "euler_angles": 2.0, "target_error": 2.0}.get(source.term, 0.0)
     return max(floor, float(np.abs(column).max()))

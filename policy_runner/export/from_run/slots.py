@@ -11,7 +11,7 @@ from policy_runner.export.from_run.copies import FILLS, Copy, fills_of
 from policy_runner.export.from_run.lines import Line, best_of, fit_columns
 from policy_runner.export.from_run.numbers import as_typed, close, digits
 from policy_runner.export.from_run.rows import Mask, Rows
-from policy_runner.export.from_run.signals import Columns, Source, rounding_size
+from policy_runner.export.from_run.signals import Columns, Signal, rounding_size
 
 MAX_DELAY = 12  # ticks, for the newest slot of a signal; older ones are found as its copies
 _FEW_VALUES = 8
@@ -24,7 +24,7 @@ _AS_IT_IS = Line(1.0, 0.0)
 class Reading:
     """One value of a frame. It is unexplained if it has no source, wave or constant."""
 
-    source: Source | None = None
+    source: Signal | None = None
     line: Line = _AS_IT_IS
     wave: Wave | None = None
     constant: float | None = None
@@ -140,7 +140,7 @@ class SlotReader:
     def _under_rule(self, rule: StandingRule, signals: Columns, rate: float) -> dict[int, Reading]:
         readings, standing = {}, rule.standing
         if standing.any():
-            flag = {Source("walking_flag"): (~standing).astype(float)}
+            flag = {Signal("walking_flag"): (~standing).astype(float)}
             for slot, lines in self._fit(self.open, flag, self._rows.step >= 0).items():
                 readings[slot] = self._reading(slot, lines)
             still = [i for i in self.open if i not in readings and not np.ptp(self._obs[standing, i])]
@@ -154,7 +154,7 @@ class SlotReader:
 
     def _fit(
         self, slots: list[int], signals: Columns, used: Mask, age: int = 0
-    ) -> dict[int, dict[Source, Line]]:
+    ) -> dict[int, dict[Signal, Line]]:
         """For each slot that any signal gives on the `used` rows, the signals that do so best."""
         if not slots or not signals or not used.any():
             return {}
@@ -177,7 +177,7 @@ class SlotReader:
                 result[slot] = {sources[index]: lines[index] for index in best_of(lines)}
         return result
 
-    def _reading(self, slot: int, lines: dict[Source, Line]) -> Reading:
+    def _reading(self, slot: int, lines: dict[Signal, Line]) -> Reading:
         if all(source.term in _ATTITUDE for source in lines):
             # At a small tilt the wrong one of these fits only with a scale such as 0.99987.
             lines = {source: line for source, line in lines.items() if digits(line.scale) <= 3} or lines

@@ -10,7 +10,7 @@ from policy_runner.export.from_run.clips import term_clip
 from policy_runner.export.from_run.clocks import Wave
 from policy_runner.export.from_run.copies import FILLS
 from policy_runner.export.from_run.numbers import close, digits, shortest, spans
-from policy_runner.export.from_run.signals import JOINT_TERMS, Source
+from policy_runner.export.from_run.signals import JOINT_TERMS, Signal
 from policy_runner.export.from_run.slots import Reading
 
 UNEXPLAINED = (
@@ -125,7 +125,7 @@ def _term(readings: list[Reading], waves: list[Wave], context: TermContext) -> D
     return term
 
 
-def _signal(readings: list[Reading], sources: list[Source], context: TermContext) -> Data:
+def _signal(readings: list[Reading], sources: list[Signal], context: TermContext) -> Data:
     name, variant, indices = sources[0].term, sources[0].variant, [source.index for source in sources]
     lines = [reading.line for reading in readings]
     offsets = [line.offset if line.scale else 0.0 for line in lines]

@@ -18,10 +18,60 @@ def observation(contract):
     return contract["models"][0]["inputs"]["obs"]
 
 
-# Two seeds end in a todo: 9 stops after whole gait cycles, and the actions of 11 hardly ever leave their clip.
-@pytest.mark.parametrize("seed", [seed for seed in range(30) if seed not in (9, 11)])
+# The usual runs leave two of the stacks open: the todo, and the commands of a run that settles it.
+OPEN = {
+    # The stop comes after exactly three gait cycles, where a pause and a restart are the same.
+    9: ("runs on, pauses or restarts", FRESH),
+    # The summed targets run away, so three actions are inside their clip on only 3 to 11 rows of the walk.
+    11: ("no single value of the action gives the targets of joint_1, joint_2, joint_3", None),
+}
+
+
+@pytest.mark.parametrize("seed", [*range(30), 39])
 def test_a_random_stack_gives_the_same_targets_on_fresh_inputs(tmp_path, seed):
-    derive_and_compare(Stack.random(seed), tmp_path)
+    stack = Stack.random(seed)
+    runs = [stack.record(WALK), stack.record(STOP, seed=1)]
+    if seed in OPEN:
+        words, commands = OPEN[seed]
+        assert words in " ".join(stack.export(tmp_path, *runs).todo)
+        if commands is None:
+            return
+        runs.append(stack.record(commands, seed=2))
+    derive_and_compare(stack, tmp_path, *runs)
+
+
+def test_two_stops_that_end_whole_gait_cycles_apart(tmp_path):
+    stack = Stack()
+    stack.terms.append({"name": "clock"})
+    stack.clock |= {"hertz": 1 / 0.64, "shows": "zeros"}
+    commands = [(0, (0.5, 0, 0)), (30, (0, 0, 0)), (73, (0.3, 0.2, -0.1)), (110, (0, 0, 0))]
+    derive_and_compare(stack, tmp_path, stack.record([*commands, (73 + 96, (-0.2, -0.1, 0.2))]))
+
+
+def test_an_action_that_is_clipped_for_the_targets_alone(tmp_path):
+    stack = Stack()
+    run = stack.record()
+    limit = round(float(np.sort(np.abs(run["action"]).max(axis=0))[-3]) - 0.02, 2)
+    reach = 0.25 * limit
+    run["joint_target"] = np.clip(run["joint_target"], stack.default - reach, stack.default + reach)
+    assert stack.export(tmp_path, run).checked_against_run
+    sensors = stack.sensors(FRESH, seed=9)
+    fresh = stack.record(sensors=sensors | {"joint_vel": 50 * sensors["joint_vel"]})
+    fresh["joint_target"] = np.clip(fresh["joint_target"], stack.default - reach, stack.default + reach)
+    assert largest_target_error(tmp_path / "bundle", fresh) < 1e-4
+
+
+@pytest.mark.parametrize("terms", [5, 6], ids=["no last action", "last action"])
+def test_like_joints_at_their_limits_do_not_clip_the_others(tmp_path, terms):
+    stack = Stack()
+    del stack.terms[terms:]
+    stack.default[:3] = -1.5
+    stack.weights(21 if terms == 5 else 27)[:, :3] *= 0.01
+    run = stack.record()
+    run["joint_target"][:, :3] = run["joint_target"][:, :3].clip(-1.5567, -1.4433)
+    assert stack.export(tmp_path, run).checked_against_run
+    (action,) = yaml.safe_load((tmp_path / "bundle/policy.yaml").read_text())["actions"]
+    assert "raw_clip" not in action and set(action["clip"]) == {"joint_0", "joint_1", "joint_2"}
 
 
 def test_the_contract_is_what_a_person_would_write(tmp_path):

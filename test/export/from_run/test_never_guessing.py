@@ -112,6 +112,30 @@ def test_one_sensor_that_is_a_row_ahead_fits_exactly_and_is_still_refused(tmp_pa
     assert "slots 15-20: the model sees joint_vel only from earlier rows" in todo_of(stack, tmp_path, run)
 
 
+def test_one_target_that_stops_at_a_round_action(tmp_path):
+    stack = Stack()
+    stack.weights(27)[:, 1:] *= 0.1
+    run = stack.record()
+    run["joint_target"] = np.clip(run["joint_target"], stack.default - 0.05, stack.default + 0.05)
+    assert "joint_5 stops where the action's size is 0.2" in todo_of(stack, tmp_path, run)
+
+
+@pytest.mark.parametrize("offset", ["the first heading", "a whole turn"])
+def test_an_angle_whose_offset_may_belong_to_this_run_alone(tmp_path, offset):
+    stack = with_terms({"name": "euler", "pick": [2]})
+    first = stack.record(rows=2, from_rest=False)["obs"][0, -1]
+    stack.terms[-1]["offset"] = first if offset == "the first heading" else -2 * np.pi
+    run = stack.record(from_rest=False)
+    assert "slot 27: an Euler angle with a fixed offset, or" in todo_of(stack, tmp_path, run)
+
+
+def test_a_fixed_base_whose_imu_was_not_recorded(tmp_path):
+    stack = Stack()
+    stack.terms[:2] = [{"name": "constant", "value": [0, 0, 0, 0, 0, -1]}]
+    run = {key: value for key, value in stack.record().items() if not key.startswith("imu")}
+    assert "slot 5: a constant, or the gravity of a base that never tilted" in todo_of(stack, tmp_path, run)
+
+
 def test_a_randomised_encoder_bias(tmp_path):
     stack = Stack()
     stack.terms[3]["offset"] = np.random.default_rng(0).uniform(-0.015, 0.015, 6)

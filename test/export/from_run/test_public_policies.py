@@ -48,6 +48,14 @@ def test_boosters_stale_row_is_the_only_thing_left(corpus, tmp_path):
     assert "golden_stop.npz: row 137, slot 9 of obs (the term gait_clock" in todo
 
 
+def test_boosters_stop_run_without_that_row_does_not_show_how_its_clock_resumes(corpus, tmp_path):
+    run = np.load(corpus / "policies/booster_gym_t1/golden_stop.npz")
+    np.savez(tmp_path / "cut.npz", **{key: run[key][:137] for key in run})
+    runs = ("golden.npz", tmp_path / "cut.npz")
+    (todo,) = export(corpus, tmp_path, "policies/booster_gym_t1/T1.pt", runs=runs)[0].todo
+    assert "slots 9-10: the runs do not show whether this gait clock runs on, pauses or restarts" in todo
+
+
 def test_a_walk_alone_leaves_the_clock_and_the_flag_open(corpus, tmp_path):
     report, _ = export(corpus, tmp_path, "policies/asap_locomotion/model_6600.onnx", runs=["golden.npz"])
     assert any("slot 19: a constant, or a flag" in todo for todo in report.todo)
