@@ -9,6 +9,7 @@ import msgspec
 from policy_runner.bundle import legs_schema, reference_schema, schema
 from policy_runner.core.fields import describe_fields
 from policy_runner.core.typed import Record
+from policy_runner.policy.observation.clocks import ClockParams
 
 NOTICE = "<!-- Written by `make docs`. Edit the declarations in the code. -->"
 
@@ -23,18 +24,28 @@ def table(heading, fields):
     return "\n".join(lines)
 
 
+def with_sections(record):
+    """A record, then those inside it, in the order of its keys."""
+    yield record
+    for field in describe_fields(record, False):
+        name = field.kind.split()[-1]
+        for module in (schema, reference_schema, legs_schema):
+            if hasattr(module, name):
+                yield from with_sections(getattr(module, name))
+
+
 def bundle_page():
-    declared = [
-        value for module in (schema, reference_schema, legs_schema) for value in vars(module).values()
+    sections = [
+        NOTICE,
+        "# `policy.yaml` reference",
+        "This page lists every key of a bundle's contract; [Bundles](bundles.md) has an example. "
+        "A capitalised type is a section below.\n"
+        "The type *values* is one number for all, a list with one for each, or a map by joint name.",
     ]
-    records = [value for value in declared if isinstance(value, type) and Record in value.__bases__]
-    sections = [NOTICE, "# `policy.yaml` reference", "[Bundles](bundles.md) explains how these fit together."]
-    for record in dict.fromkeys([schema.Contract, *records]):
-        sections += [
-            f"## {record.__name__}",
-            inspect.getdoc(record),
-            table("key", describe_fields(record, False)),
-        ]
+    for record in dict.fromkeys([*with_sections(schema.Contract), ClockParams]):
+        keys = table("key", describe_fields(record, False))
+        keys = keys.replace("number or list of number or map to number", "values").replace("1e+06", "1000000")
+        sections += [f"## {record.__name__}", inspect.getdoc(record), keys]
     return "\n\n".join(sections) + "\n"
 
 

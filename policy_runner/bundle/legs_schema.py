@@ -12,11 +12,11 @@ ZERO = (0.0, 0.0, 0.0)
 
 
 class Hinge(Record, frozen=True):
-    """A joint between the base and a foot or the IMU, which moves the link that goes by its name."""
+    """A joint between the base and a foot or the IMU."""
 
-    axis: Annotated[Triple, doc("The direction that it turns about.")]
-    parent: Annotated[str | None, doc("The joint before it. Default: none, it is on the base.")] = None
-    xyz: Annotated[Triple, doc("Where it is, from its parent or the base's origin, m.")] = ZERO
+    axis: Annotated[Triple, doc("The direction that the joint turns about.")]
+    parent: Annotated[str | None, doc("The previous joint in the chain. Default: the base.")] = None
+    xyz: Annotated[Triple, doc("The joint's position from its parent or the base's origin.")] = ZERO
 
     def __post_init__(self) -> None:
         if not 1e-6 < math.hypot(*self.axis) < math.inf:
@@ -26,34 +26,43 @@ class Hinge(Record, frozen=True):
 class ImuPlace(Record, frozen=True):
     """Where the accelerometer is."""
 
-    joint: Annotated[str | None, doc("The joint whose link carries it. Default: none, the base does.")] = None
-    xyz: Annotated[Triple, doc("Where it is, from that joint or the base's origin, m.")] = ZERO
+    joint: Annotated[str | None, doc("The joint whose link carries the IMU. Default: the base.")] = None
+    xyz: Annotated[Triple, doc("The IMU's position from `joint` or the base's origin.")] = ZERO
     axes: Annotated[
         Literal["link", "base"],
-        doc("Whose axes its readings and the estimate have. `base`: they arrive turned through the waist."),
+        doc("Whose axes the readings have. Use `base` if they arrive turned through the waist."),
     ] = "link"
 
 
 class Legs(Record, frozen=True):
     """The robot's build, for `base_velocity:=estimate`. The export takes it from an MJCF or URDF.
 
-    Every vector has the base's axes, and is taken with all joints at zero.
+    Every vector is in metres and has the base's axes, with all joints at zero.
     """
 
-    mass: Annotated[Positive, doc("Of the whole robot, kg.")]
-    joints: Annotated[dict[str, Hinge], doc("By name, each after its parent.", min_length=1, max_length=256)]
+    mass: Annotated[Positive, doc("The whole robot's mass, in kg.")]
+    joints: Annotated[
+        dict[str, Hinge],
+        doc(
+            "The joints that lead to the feet and the IMU, each after its parent.",
+            min_length=1,
+            max_length=256,
+        ),
+    ]
     feet: Annotated[
         Feet,
         doc(
-            "By each leg's last joint: its sole, as balls [x, y, z, radius] from that joint, m.", min_length=1
+            "Each sole as spheres [x, y, z, radius], measured from the "
+            "leg's last joint and listed under its name.",
+            min_length=1,
         ),
     ]
-    imu: Annotated[ImuPlace, doc("Default: at the base's origin.")] = ImuPlace()
+    imu: Annotated[ImuPlace, doc("Where the IMU is. Default: the base's origin.")] = ImuPlace()
     velocity_at: Annotated[
         Triple | None,
         doc(
-            "The point whose velocity the policy gets, measured like `imu.xyz`. Default: the IMU. "
-            "For an IMU beyond a waist with the base's axes, it is from the base's origin, and is that by default."
+            "The point whose velocity the policy gets, measured like `imu.xyz`. Default: the IMU. With "
+            "`imu.axes: base` beyond a waist, it is measured from, and defaults to, the base's origin."
         ),
     ] = None
 

@@ -26,24 +26,30 @@ def check_bounds(key: str, bounds: Bounds | list[Bounds] | dict[str, Bounds] | N
 class Joint(Record, frozen=True):
     """One joint that the policy observes, drives or holds."""
 
-    default: Annotated[
-        Finite, doc("Default position, rad or m. A joint that no action drives is held there.")
-    ]
-    kp: Annotated[NonNegative, doc("Stiffness under the policy, N m/rad.")]
-    kd: Annotated[NonNegative, doc("Damping under the policy, N m s/rad.")]
-    range: Annotated[Bounds | None, doc("Mechanical [low, high], for the guards. Wheels have none.")] = None
-    stand_kp: Annotated[NonNegative | None, doc("Stiffness in `ramp` and `stand`. Default: `kp`.")] = None
-    stand_kd: Annotated[NonNegative | None, doc("Damping in `ramp` and `stand`. Default: `kd`.")] = None
-    damping_kd: Annotated[Positive | None, doc("Damping in `damp`. Default: the larger kd above.")] = None
-    lie: Annotated[Finite | None, doc("Position when lying down, for `~/lie_down`.")] = None
+    default: Annotated[Finite, doc("The default position, in rad or m. An undriven joint is held there.")]
+    kp: Annotated[NonNegative, doc("Stiffness while the policy runs, in N m/rad.")]
+    kd: Annotated[NonNegative, doc("Damping while the policy runs, in N m s/rad.")]
+    range: Annotated[
+        Bounds | None, doc("The mechanical [low, high], for the guards. Targets are not clamped to it.")
+    ] = None
+    stand_kp: Annotated[
+        NonNegative | None, doc("Stiffness in the modes `ramp` and `stand`. Default: `kp`.")
+    ] = None
+    stand_kd: Annotated[
+        NonNegative | None, doc("Damping in the modes `ramp` and `stand`. Default: `kd`.")
+    ] = None
+    damping_kd: Annotated[
+        Positive | None, doc("Damping after a stop. Default: the larger of `kd` and `stand_kd`.")
+    ] = None
+    lie: Annotated[Finite | None, doc("The position that `~/lie_down` moves the joint to.")] = None
     observation_offset: Annotated[
-        Finite | None, doc("What the `_rel` terms subtract, where that is not `default`.")
+        Finite | None, doc("What the `_rel` terms subtract instead of `default`.")
     ] = None
     effort_limit: Annotated[
         Positive | None,
         doc(
-            "Largest torque in training, N m or N. For the simulator and the velocity estimate: "
-            "neither the node nor `Policy.step` limits a torque."
+            "Training's torque limit, in N m or N, for the simulator, guards and "
+            "velocity estimate. The node limits no torque."
         ),
     ] = None
 
@@ -56,22 +62,27 @@ class History(Record, frozen=True):
 
     length: Annotated[
         Annotated[int, doc("frames", ge=1, le=MAX_HISTORY)] | None,
-        doc("Frames, with this tick's. Default: 1."),
+        doc("The number of frames, including the current one. Default: 1."),
     ] = None
     stride: Annotated[
-        Annotated[int, doc("ticks", ge=1, le=MAX_HISTORY)] | None, doc("Ticks between frames. Default: 1.")
+        Annotated[int, doc("ticks", ge=1, le=MAX_HISTORY)] | None,
+        doc("Steps between two frames. Default: 1."),
     ] = None
-    order: Annotated[Literal["oldest_first", "newest_first"] | None, doc("Default: `oldest_first`.")] = None
+    order: Annotated[
+        Literal["oldest_first", "newest_first"] | None,
+        doc("The order of the frames. Default: `oldest_first`."),
+    ] = None
     ages: Annotated[
-        list[Age] | None, doc("In place of the three above: each frame's age in ticks, 0 being this tick.")
+        list[Age] | None,
+        doc("Each frame's age in steps, instead of `length`, `stride` and `order`. The current frame is 0."),
     ] = None
     layout: Annotated[
         Literal["term", "frame"] | None,
-        doc("`term` (default): a0 a1 b0 b1. `frame` interleaves neighbouring terms: a0 b0 a1 b1."),
+        doc("Whether values are grouped by term (the default) or by frame."),
     ] = None
     fill: Annotated[
         Literal["first_frame", "zeros"] | None,
-        doc("What stands for the time before a start. Default: `first_frame`."),
+        doc("What fills the history at a start. Default: `first_frame`."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -80,30 +91,26 @@ class History(Record, frozen=True):
 
 
 class Term(Record, frozen=True):
-    """One block of a model input: select, subtract offset, clip, then scale."""
+    """One block of a model's input. Its values are selected, offset, clipped and scaled, in that order."""
 
-    term: Annotated[str, doc("The term's name, built in or from a plug-in.")]
+    term: Annotated[str, doc("The name of a built-in or plug-in term.")]
     joints: Annotated[
-        list[str] | None, doc("For joint terms: which, in order. Default: all of `joints`.")
+        list[str] | None, doc("The joints that a joint term reads, in order. Default: all.")
     ] = None
     params: Annotated[dict[str, Any], doc("The term's own settings.")] = {}
     select: Annotated[
         Annotated[list[Index], doc("indices", min_length=1)] | None,
-        doc("Which of the term's values to keep, in order, counted from 0. The keys below apply to these."),
+        doc("The indices of the values to keep, in order, counted from 0."),
     ] = None
-    offset: Annotated[Numbers, doc("Subtracted first: one number, one per value, or one per joint name.")] = (
-        0.0
-    )
-    scale: Annotated[Numbers, doc("Factor, in the same forms as `offset`.")] = 1.0
-    clip: Annotated[Bounds | None, doc("[low, high].")] = None
-    scale_first: Annotated[bool, doc("Scale before clipping.")] = False
+    offset: Annotated[Numbers, doc("What is subtracted from the selected values.")] = 0.0
+    scale: Annotated[Numbers, doc("The factor that multiplies the values.")] = 1.0
+    clip: Annotated[Bounds | None, doc("The [low, high] that the values are clipped to.")] = None
+    scale_first: Annotated[bool, doc("Whether to scale the values before clipping them.")] = False
     standing: Annotated[
         Numbers | None,
-        doc(
-            "What the model sees in place of the result while the command is under `command.standing_below`."
-        ),
+        doc("What the model sees instead, unscaled, while the command is under `command.standing_below`."),
     ] = None
-    history: Annotated[History | None, doc("This term's history.")] = None
+    history: Annotated[History | None, doc("The history of this term alone.")] = None
 
     def __post_init__(self) -> None:
         check_bounds("clip", self.clip)
@@ -112,57 +119,58 @@ class Term(Record, frozen=True):
 class ModelInput(Record, frozen=True):
     """One input tensor of a model."""
 
-    terms: Annotated[list[Term], doc("Its blocks, in order.", min_length=1)]
-    history: Annotated[History | None, doc("History for all of its terms.")] = None
+    terms: Annotated[list[Term], doc("The terms that fill the tensor, in order.", min_length=1)]
+    history: Annotated[History | None, doc("The history of all these terms.")] = None
 
 
 class Model(Record, frozen=True):
-    """One ONNX file. Models run in order, and the last one gives the action."""
+    """One ONNX file. Recurrent state is zero at each start, and an open axis that no term fills has size 1."""
 
-    file: Annotated[str, doc("File name inside the bundle.")]
-    inputs: Annotated[dict[str, ModelInput], doc("By tensor name: each input that is not recurrent state.")]
+    file: Annotated[str, doc("The model's file name inside the bundle.")]
+    inputs: Annotated[dict[str, ModelInput], doc("Each input that is not recurrent state, by tensor name.")]
     state: Annotated[
         dict[str, str],
-        doc("Recurrent state, as input name: output name. `X_in`/`X_out` and `state_in_N` need no entry."),
+        doc(
+            "The output that feeds each state input. Pairs named `X_in` and `X_out`, "
+            "or `state_in_N` and `state_out_N`, need no entry."
+        ),
     ] = {}
     quantised: Annotated[
         dict[str, Positive],
-        doc("Outputs that come in steps, as name: step. The checks at load allow a rare flip by one step."),
+        doc("The step size of each quantised output. The self-test allows a rare error of one step."),
     ] = {}
 
 
 class Action(Record, frozen=True):
-    """Consecutive values of the model's output: clip(offset + scale * raw_clip(action)), then the filters."""
+    """Consecutive values of the model's output, and the joint targets that they set."""
 
     target: Annotated[
         Literal["position", "relative_position", "accumulated_position", "velocity", "effort"],
-        doc(
-            "What it sets. `relative_position` is added to the measured position after `clip`, "
-            "and `accumulated_position` to the previous target before `clip`."
-        ),
+        doc("The kind of target that these values set."),
     ]
-    scale: Annotated[Numbers, doc("One number, one per joint, or one per joint name.")]
-    joints: Annotated[list[str] | None, doc("The joints it drives, in order. Default: all of `joints`.")] = (
-        None
-    )
-    offset: Annotated[Numbers | None, doc("Default: the default pose for `position`, otherwise 0.")] = None
+    scale: Annotated[Numbers, doc("The factor that multiplies the model's output.")]
+    joints: Annotated[list[str] | None, doc("The driven joints, in order. Default: all.")] = None
+    offset: Annotated[
+        Numbers | None,
+        doc("What is added after scaling. Default: the default pose for `position`, otherwise 0."),
+    ] = None
     raw_clip: Annotated[
         Bounds | dict[str, Bounds] | None,
-        doc("On the model's output, for all or by joint. `last_action` sees it."),
+        doc("The [low, high] of the model's output, for all joints or by joint."),
     ] = None
-    clip: Annotated[Bounds | dict[str, Bounds] | None, doc("On the target, for all or by joint.")] = None
+    clip: Annotated[
+        Bounds | dict[str, Bounds] | None, doc("The [low, high] of the target, for all joints or by joint.")
+    ] = None
     low_pass: Annotated[
         Numbers | None,
-        doc(
-            "The share of the way from the previous target to the new one that a step goes: above 0, up to 1."
-        ),
+        doc("The fraction of the way from the previous target to the new one that each policy step moves."),
     ] = None
     rate_limit: Annotated[
-        Numbers | None, doc("The most that the target changes in a second. It acts after `low_pass`.")
+        Numbers | None, doc("The target's largest change per second, applied after `low_pass`.")
     ] = None
     start: Annotated[
         Literal["default", "measured"],
-        doc("The position that stands for the previous target at a start. A velocity or effort starts at 0."),
+        doc("Which position counts as the previous target at a start."),
     ] = "default"
 
     def __post_init__(self) -> None:
@@ -171,20 +179,18 @@ class Action(Record, frozen=True):
 
 
 class Chunk(Record, frozen=True):
-    """How the rows of a model that returns [C, A] actions are played."""
+    """How to play a model that returns C rows of actions at once."""
 
     horizon: Annotated[
         Annotated[int, doc("ticks", ge=1)] | None,
-        doc("Ticks until the model is asked again. Default: C, or C/2 when it runs in the background."),
+        doc("Ticks between two runs of the model. Default: C, or C/2 on its own thread."),
     ] = None
-    max_repeat: Annotated[int, doc("Ticks that the last row may be repeated; one more is a fault.", ge=0)] = (
-        10
-    )
-    blend: Annotated[int, doc("Ticks over which a new chunk takes over from an overlapping one.", ge=0)] = 0
+    max_repeat: Annotated[int, doc("How often the last row may repeat before the robot damps.", ge=0)] = 10
+    blend: Annotated[int, doc("Ticks over which a new chunk fades in.", ge=0)] = 0
     relative_to: Annotated[
         Literal["measured", "observed"],
         doc(
-            "What a `relative_position` row is added to: the position on its own tick, or the one the model saw."
+            "Whether a `relative_position` row is added to the current position or to the one the model saw."
         ),
     ] = "measured"
 
@@ -192,19 +198,20 @@ class Chunk(Record, frozen=True):
 class Command(Record, frozen=True):
     """What the operator sends: `cmd_vel` for the term `velocity_command`, any vector for `command`."""
 
-    size: Annotated[int, doc("Number of values.", ge=1, le=MAX_WIDTH)] = 3
+    size: Annotated[int, doc("The number of values in the command.", ge=1, le=MAX_WIDTH)] = 3
     limits: Annotated[
-        list[Bounds] | None, doc("Trained [low, high] of each value. The node clamps to it.")
+        list[Bounds] | None, doc("The trained [low, high] of each value, which the node clamps to.")
     ] = None
     idle: Annotated[
         list[Finite] | None,
         doc(
-            "Used while none arrives. Zero for a velocity; a free-form command without it must keep arriving."
+            "The command while none arrives. Default: zero for a velocity; "
+            "any other command must keep arriving."
         ),
     ] = None
     rate_limit: Annotated[
         Positive | list[Positive] | None,
-        doc("The most that each value changes in a second, as the terms see it. It starts from `idle`."),
+        doc("Each value's largest change per second, starting from `idle`. It also delays a zero command."),
     ] = None
     standing_below: Annotated[
         Positive | None, doc("The robot counts as standing while the command's norm is under this.")
@@ -213,7 +220,8 @@ class Command(Record, frozen=True):
         Annotated[list[Annotated[list[Index], doc("indices", min_length=1)]], doc("groups", min_length=1)]
         | None,
         doc(
-            "The command's norm is the largest norm of these groups of its values. Default: one group of all."
+            "Groups of indices, such as `[[0, 1], [2]]`, whose largest norm is "
+            "the command's. Default: one group of all."
         ),
     ] = None
 
@@ -231,31 +239,38 @@ class Command(Record, frozen=True):
 class ExtraInput(Record, frozen=True):
     """A vector from a Float32MultiArray or Float64MultiArray topic of the same name."""
 
-    size: Annotated[int, doc("Number of values.", ge=1, le=MAX_WIDTH)]
-    timeout: Annotated[Positive, doc("Seconds of silence that are a fault.")] = 0.5
+    size: Annotated[int, doc("The number of values in a message.", ge=1, le=MAX_WIDTH)]
+    timeout: Annotated[Positive, doc("Seconds of silence after which the robot damps.")] = 0.5
 
 
 class Contract(Record, frozen=True):
-    """Everything about a policy but its weights."""
+    """The top level of `policy.yaml`."""
 
-    format: Annotated[int, doc("Version of this format: 1.")]
+    format: Annotated[int, doc("The file format's version, which is 1.")]
     rate: Annotated[float, doc("Policy steps per second.", gt=0, le=10_000)]
-    joints: Annotated[dict[str, Joint], doc("By name, in the order of `Policy.joint_names`.", min_length=1)]
-    models: Annotated[list[Model], doc("The models, in the order they run.", min_length=1)]
+    joints: Annotated[
+        dict[str, Joint], doc("The joints by name, in the order of `Policy.joint_names`.", min_length=1)
+    ]
+    models: Annotated[
+        list[Model], doc("The models in running order. The last one gives the action.", min_length=1)
+    ]
     actions: Annotated[list[Action], doc("What the action's values drive, in order.", min_length=1)]
-    robot: Annotated[str | None, doc("The robot preset, which gives a vendor's motor order.")] = None
+    robot: Annotated[str | None, doc("The robot preset that gives the vendor's motor order.")] = None
     action_output: Annotated[
-        str | None, doc("The last model's output that is the action. Default: `actions`, or its only one.")
+        str | None,
+        doc("The last model's output to use as the action. Default: `actions`, or its only output."),
     ] = None
-    chunk: Annotated[Chunk, doc("For models that predict several steps.")] = Chunk()
+    chunk: Annotated[Chunk, doc("How to play a model that predicts several steps.")] = Chunk()
     command: Annotated[Command, doc("The operator's command, if a term reads it.")] = Command()
-    inputs: Annotated[dict[str, ExtraInput], doc("Extra vectors by name, for the term `input`.")] = {}
+    inputs: Annotated[
+        dict[str, ExtraInput], doc("Your own vectors by topic name, for the term `input`.")
+    ] = {}
     imu_rpy: Annotated[
         tuple[Finite, Finite, Finite] | None,
-        doc("How the IMU is mounted in the base: roll, pitch, yaw, as in URDF."),
+        doc("The IMU's mounting in the base, as URDF roll, pitch and yaw."),
     ] = None
     reference: Annotated[Reference | None, doc("The motion that a tracking policy follows.")] = None
-    legs: Annotated[Legs | None, doc("The legs' geometry, for `base_velocity:=estimate`.")] = None
+    legs: Annotated[Legs | None, doc("The legs' geometry, for estimating the base's velocity.")] = None
     todo: Annotated[
-        list[str], doc("What is left to supply. The bundle refuses to run until it is empty.")
+        list[str], doc("What you must still supply. The bundle does not run until this is empty.")
     ] = []

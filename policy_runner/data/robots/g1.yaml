@@ -1,4 +1,6 @@
 # Unitree G1 with 29 joints. Ranges and effort limits are those of g1_29dof_rev_1_0.urdf.
+# The efforts are those of mode_machine 5. A hip motor gives 88 N m with a gear of 14.3 or 14.5, and 139 with 22.5.
+# The wrists' pitch and yaw give 5 N m, and 13.4 with the 5010 motors. All variants share these slots and ranges.
 name: g1
 unitree:
   family: hg

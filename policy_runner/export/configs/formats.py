@@ -1,4 +1,8 @@
-"""The table of config formats. A new format is one module and one entry here."""
+"""The table of config formats. A new format is one module and one entry here.
+
+The module's `read` returns a draft (draft.py). It reads values through the getters of `Section`, passes keys that
+have no effect on a robot to `ignore`, and marks terms and actions with `strict`. Any key left is reported as unknown.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,6 +1,11 @@
 """rl_sar: a robot's `base.yaml`, and a policy's `config.yaml`, whose keys replace the robot's.
 
-Its files have had several forms. Each is read as the runtime of its own time reads it.
+Its files have had several forms. Each is read as the runtime of its own time reads it:
+
+- Until March 2025, told by `rows` or `hip_scale_reduction`: `framework: isaacsim` transposes each list, and the
+  history list runs backwards. Hips and wheels have their own action scale, which the last action does not show.
+- Until June 2025, with no `joint_mapping`: the order is from `state_mapping`, or else `joint_controller_names`.
+- Until July 2025, with `joint_names` in the policy's own file: those are already in the policy's order.
 """
 
 from itertools import groupby

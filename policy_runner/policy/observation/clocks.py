@@ -25,16 +25,22 @@ class ElapsedTime(ObservationTerm):
 
 
 class ClockParams(Record, frozen=True):
-    """The `params` of `gait_clock`. docs/bundles.md describes them."""
+    """The `params` of the term `gait_clock`, whose phase is 2π (step + `start`) / (`period` * `rate`)."""
 
-    period: Positive | None = None  # s
-    frequency: Positive | None = None  # Hz
-    start: Finite = 0.0  # steps
-    offsets: Annotated[list[Finite], doc("cycles", min_length=1)] = []
-    frequency_gain: Finite = 0.0  # Hz for each unit of the command's norm
-    max_frequency: Positive | None = None
-    pause: bool = False
-    restart: Finite | None = None  # steps
+    period: Annotated[Positive | None, doc("The length of a gait cycle, in s.")] = None
+    frequency: Annotated[Positive | None, doc("Cycles per second, instead of `period`.")] = None
+    start: Annotated[Finite, doc("How many steps the clock is ahead at a start.")] = 0.0
+    offsets: Annotated[
+        list[Finite], doc("Each foot's lead, in cycles. Default: one phase.", min_length=1)
+    ] = []
+    frequency_gain: Annotated[
+        Finite, doc("Hz added per unit of the command's norm, unless the robot stands.")
+    ] = 0.0
+    max_frequency: Annotated[
+        Positive | None, doc("The highest frequency that `frequency_gain` may give.")
+    ] = None
+    pause: Annotated[bool, doc("Whether the clock stops while the robot stands.")] = False
+    restart: Annotated[Finite | None, doc("The step from which the clock restarts after standing.")] = None
 
     def __post_init__(self) -> None:
         if (self.period is None) == (self.frequency is None):
