@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.unitree import connect, low_state, message_class, motor_rows, write_unitree_bundle
+from support.unitree import connect, low_state, message_class, motor_rows, supervise, write_unitree_bundle
 
 from policy_runner.core.errors import InputError
 from policy_runner.core.presets import PRESET_DIR, load_preset
 from policy_runner.core.state import JointCommand
 from policy_runner.interfaces.cdr import MalformedError
 from policy_runner.interfaces.inputs import Inputs
+from policy_runner.interfaces.interface import InterfaceSettings
+from policy_runner.interfaces.table import build_interface
 from policy_runner.interfaces.unitree.layout import FAMILIES, crc
 from policy_runner.interfaces.unitree.lowstate import Battery
 from policy_runner.sim.drivers.table import build_driver
@@ -277,3 +279,19 @@ def test_a_silent_robot_is_named_by_its_topic(tmp_path):
     supervisor, interface = connect(write_unitree_bundle(tmp_path, "go2"))
     frame = Inputs(supervisor.robot, interface.sensors).frame(1.0)
     assert supervisor.why_not_ready(frame) == "lowstate: nothing received"
+
+
+def estimating_h1(folder, axes):
+    joints = {"torso_joint": {"axis": [0, 0, 1]}, "left_knee_joint": {"axis": [0, 1, 0]}}
+    imu, feet = {"joint": "torso_joint", "axes": axes}, {"left_knee_joint": [[0, 0, -0.4, 0]]}
+    legs = {"mass": 50, "joints": joints, "feet": feet, "imu": imu}
+    robot = supervise(
+        write_unitree_bundle(folder, "h1", robot=None, legs=legs), base_velocity="estimate"
+    ).robot
+    return robot, build_interface(robot, InterfaceSettings(output="unitree", robot="h1"))
+
+
+def test_the_waist_is_not_taken_out_of_the_imu_twice(tmp_path):
+    with pytest.raises(InputError, match=r"legs\.imu\.axes: base"):
+        estimating_h1(tmp_path / "link", "link")
+    assert estimating_h1(tmp_path / "base", "base")[0].legs.imu.axes == "base"

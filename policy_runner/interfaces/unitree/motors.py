@@ -84,4 +84,13 @@ def find_motors(robot: RobotSpec, preset: str = "") -> Motors:
             f"the preset {motors.preset.name} already turns the IMU through {motors.unitree.imu_joint}. "
             "Remove one of the two.",
         )
+    legs = robot.legs
+    if motors.imu_slot is not None and legs and legs.imu.joint and legs.imu.axes == "link":
+        # `axes` also says whose velocity the policy gets, so it is not ours to change.
+        raise next(bundle for bundle in robot.bundles.values() if bundle.contract.legs is legs).error(
+            "legs.imu.axes",
+            f"it is `link`, but the preset {motors.preset.name} already turns the IMU through "
+            f"{motors.unitree.imu_joint}, so the estimate would take the waist out twice. "
+            "If the policy was trained on the base's motion, set `legs.imu.axes: base`.",
+        )
     return motors
