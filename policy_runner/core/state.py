@@ -139,6 +139,7 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True):
     orientation: Sequence[float] | None = None  # x, y, z, w as received; None if the IMU declares it absent
     angular_velocity: Sequence[float] | None = None
     linear_acceleration: Sequence[float] | None = None  # in the IMU's frame, with gravity's reaction
+    mean_acceleration: Sequence[float] | None = None  # its mean since the last tick; only when estimating
     imu_age: float = float("inf")
     linear_velocity: Sequence[float] | None = None
     odom_age: float = float("inf")

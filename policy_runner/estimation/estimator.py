@@ -14,7 +14,7 @@ from policy_runner.core.state import Array, Frame, Snapshot
 from policy_runner.core.values import LIMIT, SQUARED_LIMIT
 from policy_runner.estimation.filter import GRAVITY, STEP, VelocityFilter
 from policy_runner.estimation.kinematics import FootKinematics, ImuKinematics
-from policy_runner.estimation.vectors import Floats, add, cross, mean, turn, turn_back
+from policy_runner.estimation.vectors import Floats, add, cross, mean, turn
 
 _LONGEST_GAP = 0.25  # s: after more, the last reading says nothing about this one
 
@@ -71,8 +71,13 @@ class VelocityEstimator:
         # All that follows is for the middle of the step, as those differences are.
         position, spin = (now.position + before.position) * 0.5, mean(now.spin, before.spin)
         rotation = rotations.matrix(_halfway(before.orientation, now.orientation))
-        to_world = rotation.tolist()
-        predicted = self._filter.predict(mean(now.force, before.force), to_world, seconds)
+        to_world = base_to_world = rotation.tolist()
+        force = frame.mean_acceleration
+        if force is None:
+            force = mean(now.force, before.force)
+        elif self._mounting:
+            force = rotations.rotate(self._mounting, force)
+        predicted = self._filter.predict(force, to_world, seconds)
 
         imu_position: Floats = self._imu_position
         imu_velocity: Floats = ZERO
@@ -80,8 +85,9 @@ class VelocityEstimator:
             imu_position, imu_velocity, link_to_base, waist_spin = self._waist.read(position, rates)
             if not self._turned:
                 rotation, spin = rotation @ link_to_base.T, (link_to_base @ spin - waist_spin).tolist()
+                base_to_world = rotation.tolist()
         if is_new or first:
-            base_to_world, errors = rotation.tolist(), []
+            errors = []
             if command is not None:
                 for foot in self._feet.read(
                     position, rates, self._torque(command, position, rates), rotation[2]
@@ -92,15 +98,15 @@ class VelocityEstimator:
                     errors.append((add(odometry, predicted, -1.0), foot.load / self._weight))
             self._filter.correct(errors, to_world, STEP if first else min(between, _LONGEST_GAP))
 
-        velocity = turn_back(rotations.matrix(now.orientation).tolist(), self._filter.velocity)
+        velocity = rotations.rotate(rotations.conjugate(now.orientation), self._filter.velocity)
         if not self._turned:
             imu_position, imu_velocity = self._imu_position, ZERO
         return add(add(velocity, imu_velocity, -1.0), cross(now.spin, add(self._point, imu_position, -1.0)))
 
     def _torque(self, command: Array, position: Array, rates: Array) -> Array:
         """What the motors' own PD law gives, so that no torque sensor is needed."""
-        rows = command.take(self._indices, 1)
-        torque = rows[3] * (rows[0] - position) + rows[4] * (rows[1] - rates) + rows[2]
+        target, speed, effort, kp, kd = command.take(self._indices, 1)
+        torque = kp * (target - position) + kd * (speed - rates) + effort
         return np.minimum(np.maximum(torque, self._lowest), self._highest)
 
     def _reported_rates(self, frame: Frame) -> Array:

@@ -11,14 +11,14 @@ GRAVITY = 9.81
 
 # One set of constants serves every robot. They are stated for a step of STEP, and scaled to the real one.
 STEP = 0.02  # s
-_DRIFT = 0.04  # m/s that a step's prediction is off
+_DRIFT = 0.02  # m/s that a step's prediction is off
 _SLIP = 0.1  # m/s that a loaded foot's odometry is off
-_GATE = 3.0  # variances of disagreement at which a foot counts half: it is slipping or landing
-_LIFTED, _PLANTED = 0.01, 0.13  # shares of the weight between which a foot comes to be believed
+_GATE = 4.0  # variances of disagreement at which a foot counts half: it is slipping or landing
+_LIFTED, _PLANTED = 0.01, 0.1  # shares of the weight between which a foot comes to be believed
 _AIRBORNE = 0.02  # of one believed foot
 _LONGEST_FLIGHT = 0.2  # s: a robot that is airborne for longer hangs in a harness
 _DECAY = 9.0  # (s/m)^2: the weight with which a hanging robot is taken to be at rest
-_BIAS_GAIN, _LARGEST_BIAS = 0.15, 0.5  # 1/s; m/s^2
+_BIAS_GAIN, _LARGEST_BIAS = 1.0, 0.5  # 1/s; m/s^2
 
 
 class VelocityFilter(msgspec.Struct):

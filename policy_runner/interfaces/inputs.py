@@ -6,6 +6,7 @@ from typing import Protocol
 
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.state import Array, Event, Frame
+from policy_runner.estimation.accelerometer import AccelerometerMean
 from policy_runner.interfaces import messages, sources
 from policy_runner.interfaces.joint_states import JointStates
 from policy_runner.interfaces.messages import Floats
@@ -25,6 +26,10 @@ class SensorReader(Protocol):
     @property
     def seen_names(self) -> Iterable[str]: ...
 
+    @property
+    def accelerometer(self) -> AccelerometerMean | None:
+        """None unless the base velocity is estimated."""
+
     def read(self, now: float) -> SensorValues: ...
 
     def arrivals(self) -> Arrivals: ...
@@ -35,7 +40,12 @@ class StandardSensors:
 
     def __init__(self, robot: RobotSpec) -> None:
         self._joints = JointStates(robot.joint_names, robot.needs.joint_velocity)
-        self._imu = Newest("imu", {messages.IMU: messages.ImuDecoder()}, stamped=True)
+        self.accelerometer = AccelerometerMean() if robot.legs else None
+        self._imu = (
+            sources.AveragedImu(self.accelerometer)
+            if self.accelerometer
+            else Newest("imu", {messages.IMU: messages.ImuDecoder()}, stamped=True)
+        )
         self.sources: list[Source] = [self._joints, self._imu] if robot.needs.imu else [self._joints]
         self.seen_names = self._joints.seen_names
 
@@ -75,7 +85,7 @@ class Inputs:
         for extra in self._extras:
             if (value := extra.value()) is not None:
                 inputs[extra.topic], input_ages[extra.topic] = value, now - extra.time
-        command = self.command
+        command, accelerometer = self.command, self.sensors.accelerometer
         return Frame(
             time=now,
             stamp=stamp,
@@ -85,6 +95,7 @@ class Inputs:
             orientation=orientation,
             angular_velocity=gyro,
             linear_acceleration=acceleration,
+            mean_acceleration=accelerometer.take() if accelerometer and step else None,
             imu_age=imu_age,
             linear_velocity=self._odom.value(),
             odom_age=now - self._odom.time,

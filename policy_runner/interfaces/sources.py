@@ -6,6 +6,7 @@ from typing import Any
 
 from policy_runner.control.command_filter import believable
 from policy_runner.core.state import Array
+from policy_runner.estimation.accelerometer import AccelerometerMean
 from policy_runner.interfaces import messages
 from policy_runner.interfaces.cdr import MalformedError, read_stamp
 
@@ -90,6 +91,23 @@ class Newest(Source):
     def restart_time(self, now: float) -> None:
         super().restart_time(now)
         self._pending_time = min(self._pending_time, now)
+
+
+class AveragedImu(Newest):
+    """`imu` for the base-velocity estimate: every new message is decoded at once, and added to `accelerometer`."""
+
+    def __init__(self, accelerometer: AccelerometerMean) -> None:
+        super().__init__("imu", {messages.IMU: messages.ImuDecoder()}, stamped=True)
+        self._accelerometer = accelerometer
+        self.newest_suffices = False
+
+    def push(self, data: bytes, now: float) -> None:
+        last_stamp, dropped = self._stamp_bytes, self.dropped
+        super().push(data, now)
+        if last_stamp != self._stamp_bytes or last_stamp == ZERO_STAMP:
+            value = self.value()
+            if self.dropped == dropped:
+                self._accelerometer.add(value[2])
 
 
 class OdometrySource(Newest):

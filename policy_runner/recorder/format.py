@@ -34,8 +34,9 @@ FRAME_KEYS = (
     "input_ages",
     "linear_acceleration",
     "sensor_topic",
+    "mean_acceleration",
 )
-LATER_KEYS = ("linear_acceleration", "sensor_topic")  # early recordings lack them
+LATER_KEYS = ("linear_acceleration", "sensor_topic", "mean_acceleration")  # early recordings lack them
 
 
 class RecordedPolicy(msgspec.Struct, frozen=True):

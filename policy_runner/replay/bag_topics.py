@@ -18,7 +18,9 @@ class BagTopics:
     def __init__(self, bag: Bag, robot: RobotSpec, request: ReplayRequest) -> None:
         self._bag, self._robot, self._request = bag, robot, request
         self._map = TopicMap(bag.topics, bag.path, request.topics)
-        lowstate = LowState(find_motors(robot, request.robot)) if self._speaks_unitree() else None
+        lowstate = (
+            LowState(find_motors(robot, request.robot), bool(robot.legs)) if self._speaks_unitree() else None
+        )
         if lowstate and any(topic.name == "/lowstate" for topic in bag.topics):
             self._map.remaps.setdefault("lowstate", "/lowstate")
         self.inputs = inputs = Inputs(robot, lowstate)

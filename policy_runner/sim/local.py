@@ -22,6 +22,8 @@ class LocalLoop:
     def __init__(self, supervisor: Supervisor, world: World) -> None:
         self.supervisor = supervisor
         self.world = world
+        if supervisor.robot.legs:
+            world.average_accelerometer()
 
     def tick(self, events: Sequence[Event] = ()) -> tuple[Frame, Tick]:
         """One control period."""
@@ -38,6 +40,7 @@ class LocalLoop:
             orientation=reading.orientation,
             angular_velocity=reading.angular_velocity,
             linear_acceleration=reading.acceleration,
+            mean_acceleration=reading.mean_acceleration,
             imu_age=0.0,
             linear_velocity=reading.linear_velocity if odometry else None,
             odom_age=0.0 if odometry else math.inf,

@@ -23,6 +23,7 @@ class SensorReading:
     angular_velocity: Vector
     linear_velocity: Vector
     acceleration: Vector  # specific force: +9.81 m/s^2 on z, level and at rest
+    mean_acceleration: Vector | None = None  # since the last reading, if the World averages it
 
 
 class Sensors:
@@ -46,19 +47,21 @@ class Sensors:
         reading = self._add_noise(true) if self._noise else true
         if self._mounting is None:
             return reading
-        to_sensor = rotations.conjugate(self._mounting)
+        to_sensor, mean = rotations.conjugate(self._mounting), reading.mean_acceleration
         return replace(
             reading,
             orientation=rotations.multiply(reading.orientation, self._mounting),
             angular_velocity=rotations.rotate(to_sensor, reading.angular_velocity),
             linear_velocity=rotations.rotate(self._to_odometry, reading.linear_velocity),
             acceleration=rotations.rotate(to_sensor, reading.acceleration),
+            mean_acceleration=mean and rotations.rotate(to_sensor, mean),
         )
 
     def _add_noise(self, true: SensorReading) -> SensorReading:
         joints = self._noise * self._random.uniform(-1, 1, (2, len(true.joint_pos)))
         angles, gyro, linear = self._noise * self._random.uniform(-1, 1, (3, 3))
         force = self._noise * self._accelerometer_random.uniform(-1, 1, 3)
+        mean = true.mean_acceleration
         return replace(
             true,
             joint_pos=true.joint_pos + _JOINT_POS * joints[0],
@@ -67,4 +70,6 @@ class Sensors:
             angular_velocity=tuple((true.angular_velocity + _GYRO * gyro).tolist()),
             linear_velocity=tuple((true.linear_velocity + _LINEAR * linear).tolist()),
             acceleration=tuple((true.acceleration + _ACCELERATION * force).tolist()),
+            # The mean gets a whole sample's noise, since a driver may send no more than one a tick.
+            mean_acceleration=mean and tuple((mean + _ACCELERATION * force).tolist()),
         )

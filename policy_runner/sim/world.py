@@ -15,6 +15,7 @@ import numpy as np
 from policy_runner.control.robot_spec import RobotSpec
 from policy_runner.core.errors import InputError, suggest
 from policy_runner.core.state import Array, EventKind, JointCommand
+from policy_runner.estimation.accelerometer import AccelerometerMean
 from policy_runner.sim.command_buffer import CommandBuffer
 from policy_runner.sim.display import Display, open_displays
 from policy_runner.sim.falls import FallDetector
@@ -24,6 +25,7 @@ from policy_runner.sim.robot import SimRobot
 from policy_runner.sim.scenario import Scenario, legs
 from policy_runner.sim.sensors import SensorReading, Sensors
 
+_IMU_PERIOD = 0.002  # s, as on a Unitree
 _LINGER_SECONDS = 0.5  # after a fault, or after lying down
 _UNSTABLE = "the physics became unstable: are the gains too stiff for the time step?"
 _LIMP = "no joint has any stiffness (kp is 0), so the policy's targets move nothing."
@@ -69,6 +71,7 @@ class World:
         self._displays: list[Display] = open_displays(scenario, robot, stack)
         self._meter = Meter()
         self._true = robot.read()
+        self._accelerometer: AccelerometerMean | None = None
         self.steps = 0
         self.mode, self.fault = "passive", ""
         self.run_time = 0.0
@@ -92,6 +95,10 @@ class World:
 
     def steps_in(self, seconds: float) -> int:
         return round(seconds / self.robot.timestep)
+
+    def average_accelerometer(self) -> None:
+        """From now on, a reading has the mean over the last `advance`, of samples at an IMU's own rate."""
+        self._accelerometer = AccelerometerMean()
 
     def sense(self) -> SensorReading:
         return self._sensors.measure(self._true)
@@ -146,12 +153,18 @@ class World:
             self._pushes.start_if_due(self.run_time)
             if self.run_time >= self.scenario.onset:
                 self.driver.set_delay(self.steps_in(self.scenario.delay))
+        accelerometer, every = self._accelerometer, max(1, self.steps_in(_IMU_PERIOD))
         while self.steps < end:
-            command, count = self.driver.command(self.steps, end - self.steps)
+            most = min(end - self.steps, every - self.steps % every) if accelerometer else end - self.steps
+            command, count = self.driver.command(self.steps, most)
             count = self._pushes.apply(count)
             robot.step(command, count)
             self.steps += count
+            if accelerometer and not self.steps % every:
+                accelerometer.add(robot.imu.read()[3])  # one physics step old
         self._true = robot.read()
+        if accelerometer:
+            self._true.mean_acceleration = accelerometer.take()
         seconds = steps * robot.timestep
         if robot.unstable:
             self.fault = self.fault or _UNSTABLE

@@ -77,6 +77,8 @@ def test_a_mounted_imu_and_either_sign_of_the_quaternion_change_nothing(demo, de
             orientation=np.multiply((-1) ** number, rotations.multiply(frame.orientation, mounting)).tolist(),
             angular_velocity=rotations.rotate(to_sensor, frame.angular_velocity),
             linear_acceleration=rotations.rotate(to_sensor, frame.linear_acceleration),
+            mean_acceleration=frame.mean_acceleration
+            and rotations.rotate(to_sensor, frame.mean_acceleration),
         )
         ticks.append((turned, command))
     assert np.abs(np.subtract(estimates(mounted, ticks), estimates(demo, demo_walk.ticks))).max() < 1e-9
@@ -133,6 +135,7 @@ def test_an_estimate_that_fails_damps_with_every_guard_off(demo, demo_walk):
         ("go1_playground", {"slope": 10}, HARD),
         ("go1_playground", {"friction": 0.4}, HARD),
         ("h1_isaaclab", {}, FLAT),
+        ("playground_g1", {}, FLAT),  # it lands hard, and misses these limits on one accelerometer sample a tick
         ("playground_apollo", {}, FLAT),  # its IMU and its body frame are three joints beyond the base
     ],
 )
@@ -141,7 +144,8 @@ def test_a_stock_policy_walks_on_the_estimate(name, options, limits):
         pytest.importorskip("torch")
     run = walk(bundle_with_legs(name), robot_file(name), FORWARD, 5, **options)
     assert_accurate(run, limits)
-    assert options or run.true[:, 0].mean() == pytest.approx(0.48, abs=0.08)
+    speed = 0.75 if name == "playground_g1" else 0.48  # as on the true velocity
+    assert options or run.true[:, 0].mean() == pytest.approx(speed, abs=0.08)
 
 
 def test_the_h1_walks_on_a_unitree_without_odometry_and_with_its_imu_beyond_the_waist(

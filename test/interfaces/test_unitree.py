@@ -295,3 +295,15 @@ def test_the_waist_is_not_taken_out_of_the_imu_twice(tmp_path):
     with pytest.raises(InputError, match=r"legs\.imu\.axes: base"):
         estimating_h1(tmp_path / "link", "link")
     assert estimating_h1(tmp_path / "base", "base")[0].legs.imu.axes == "base"
+
+
+def test_the_accelerometer_is_averaged_in_the_bases_axes_when_estimating(cdr, tmp_path):
+    robot, interface = estimating_h1(tmp_path, "base")
+    for tick, x in [(1, 0), (2, 30), (2, 30), (3, 0)]:
+        state = low_state("go", tick)
+        state.imu_state.accelerometer = np.array([x, 0, 10], np.float32)
+        state.motor_state[6].q = math.pi / 2  # the waist
+        interface.sensors.push(cdr.serialize_message(state), 0.0)
+    frame = Inputs(robot, interface.sensors).frame(0.0)
+    assert frame.mean_acceleration == pytest.approx((0, 10, 10), abs=1e-5)
+    assert frame.linear_acceleration == pytest.approx((0, 0, 10))

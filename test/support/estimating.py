@@ -74,13 +74,14 @@ class SensorErrors:
 
     def __init__(self, joints, seed):
         self._random = random = np.random.default_rng(seed)
+        self._mean_random = np.random.default_rng([seed, 1])
         direction = random.uniform(0, 2 * math.pi)
         self._tilt = rotations.from_euler(*np.radians([math.cos(direction), math.sin(direction), 0.0]))
         self._bias = random.choice([-0.1, 0.1], 3)
         self.gains = random.uniform(0.8, 1.2, joints)
 
     def measure(self, true):
-        noise, joints = self._random.normal, len(true.joint_pos)
+        noise, joints, mean = self._random.normal, len(true.joint_pos), true.mean_acceleration
         return replace(
             true,
             joint_pos=true.joint_pos + noise(0, 0.001, joints),
@@ -88,6 +89,8 @@ class SensorErrors:
             orientation=rotations.multiply(true.orientation, self._tilt),
             angular_velocity=(true.angular_velocity + noise(0, 0.02, 3)).tolist(),
             acceleration=(true.acceleration + self._bias + noise(0, 0.3, 3)).tolist(),
+            # The noise of the mean of four samples. No robot here has fewer in a tick.
+            mean_acceleration=mean and (mean + self._bias + self._mean_random.normal(0, 0.15, 3)).tolist(),
         )
 
 
@@ -124,6 +127,7 @@ def walk(
         supervisor, Scenario(robot=str(robot), command=list(command), seconds=seconds, **scenario)
     ) as loop:
         world, model = loop.world, loop.world.robot.model
+        world.average_accelerometer()
         if friction:
             model.geom_friction[:, 0] = friction
         if rope:

@@ -48,7 +48,7 @@ class UnitreeInterface(RobotInterface):
             )
         motors = find_motors(robot, settings.robot)
         super().__init__(robot, replace(settings, robot=choose_preset(robot, settings.robot)))
-        self.sensors = LowState(motors)
+        self.sensors = LowState(motors, estimating=bool(robot.legs))
         self.channels = (Channel(self.command_role, motors.family.command_type),)
         self._layout = layout = motors.family.command
         self._buffer = bytearray((LITTLE_ENDIAN + layout.head).ljust(layout.size, b"\0"))

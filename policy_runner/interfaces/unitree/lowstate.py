@@ -9,6 +9,7 @@ import numpy as np
 
 from policy_runner.core import rotations
 from policy_runner.core.state import Array
+from policy_runner.estimation.accelerometer import AccelerometerMean
 from policy_runner.interfaces.cdr import MalformedError
 from policy_runner.interfaces.inputs import SensorValues
 from policy_runner.interfaces.messages import Floats
@@ -35,9 +36,10 @@ class Battery:
 class LowState(Source):
     """Both the topic and the `SensorReader`. It keeps the newest bytes, and decodes them when a tick asks."""
 
-    def __init__(self, motors: Motors) -> None:
+    def __init__(self, motors: Motors, estimating: bool = False) -> None:
         super().__init__("lowstate", motors.family.state_type)
         self.motors = motors
+        self.accelerometer = AccelerometerMean() if estimating else None
         self.sources = [self]
         self.seen_names: list[str] = []
         # Called for every message, so that no press is lost: the remote's bytes, and when they were new.
@@ -65,9 +67,11 @@ class LowState(Source):
             self._counting = True
         elif not any(data[layout.imu : layout.imu + 16]):
             return self.drop("tick and quaternion are zero: the robot is not up yet")
+        self._data = data
         if tick != self._tick or not self._counting:  # some simulators never count
             self._tick, self.time = tick, now
-        self._data = data
+            if self.accelerometer:
+                self.accelerometer.add(self.imu()[2])
         if self.on_remote:
             self.on_remote(data[layout.remote : layout.remote + _REMOTE.size], self.time)
 
