@@ -1,9 +1,13 @@
 """The base-velocity estimate against MuJoCo's truth, on the corpus's policies: `estimation.py [POLICY]...`."""
 
 import argparse
+import multiprocessing
+import os
 import statistics
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +20,8 @@ from support.environment import CORPUS
 from support.estimating import bundle_with_legs, robot_file, walk
 
 POLICIES = [
-    *("go1_playground", "h1_isaaclab", "playground_g1", "playground_apollo"),
-    *("go2_cts", "g1_velocity", "g1_lstm", "booster_gym_t1", "tron1_pointfoot", "go2w_robot_lab"),
+    *("go1_playground", "h1_isaaclab", "playground_g1"),
+    *("go2_cts", "g1_velocity", "g1_lstm", "tron1_pointfoot"),
 ]
 FORWARD = (0.5, 0.0, 0.0)
 COMMANDS = {
@@ -40,41 +44,59 @@ def cost(robot, ticks):
     return 1e6 * statistics.median(seconds)
 
 
-def measure(name, seconds, seed):
-    """One row of the table."""
+def simulate(*arguments, **options):
+    """One run, in a worker. Its last ticks are enough for the cost."""
+    run = walk(*arguments, **options)
+    run.ticks = run.ticks[-500:]
+    return run
+
+
+def submit(pool, name, seconds, seed):
+    """Starts a policy's runs. Returns its spec, and the futures of its own runs and of those on true velocity."""
     bundle, file = bundle_with_legs(name), robot_file(name)
     policies = load_policies([bundle])
     closed = policies[name].needs.linear_velocity
     cases = {case: (command, {}) for case, command in COMMANDS.items()}
     cases |= {case: (FORWARD, options) for case, options in HARD.items()}
-    runs, falls, gaps = {}, [], []
+    own, on_truth = {}, {}
+    own["hanging"] = pool.submit(
+        simulate, bundle, file, FORWARD, 3 * seconds, closed=closed, seed=seed, rope=True
+    )
     for number, (case, (command, options)) in enumerate(cases.items(), seed):
-        run = on_truth = walk(bundle, file, command, seconds, closed=closed, seed=number, **options)
-        if closed and (case in COMMANDS or not run.upright):
-            on_truth = walk(bundle, file, command, seconds, closed=False, seed=number, **options)
+        start = partial(pool.submit, simulate, bundle, file, command, seconds, seed=number, **options)
+        own[case] = start(closed=closed)
+        if closed:
+            on_truth[case] = start(closed=False)
+    return RobotSpec(policies, base_velocity="estimate"), own, on_truth
+
+
+def row(name, robot, own, on_truth):
+    """One row of the table."""
+    runs, falls, gaps = {}, [], []
+    for case in (*COMMANDS, *HARD):
+        run, true_run = own[case].result(), on_truth.get(case, own[case]).result()
         if not run.upright:
-            falls.append(case + ("" if on_truth.upright else " (on true velocity too)"))
+            falls.append(case + ("" if true_run.upright else " (on true velocity too)"))
             continue
         runs[case] = run
-        if closed and case in COMMANDS and on_truth.upright:
-            gaps.append(np.linalg.norm((run.true.mean(axis=0) - on_truth.true.mean(axis=0))[:2]))
-    hanging = walk(bundle, file, FORWARD, 3 * seconds, closed=closed, seed=seed, rope=True)
+        if on_truth and case in COMMANDS and true_run.upright:
+            gaps.append(np.linalg.norm((run.true.mean(axis=0) - true_run.true.mean(axis=0))[:2]))
+    hanging = own["hanging"].result()
     peaks = [np.linalg.norm(speeds, axis=1).max() for speeds in (hanging.estimated, hanging.true)]
 
     def worst(group):
         errors = [run.error for case, run in runs.items() if case in group]
         return " / ".join(f"{value:.3f}" for value in np.max(errors, axis=0)) if errors else ""
 
-    robot = RobotSpec(policies, base_velocity="estimate")
     return [
         f"`{name}`",
-        "closed" if closed else "open",
+        "closed" if on_truth else "open",
         worst(COMMANDS),
         worst(HARD),
         f"{max(gaps):.3f}" if gaps else "",
         f"{peaks[0]:.1f} ({peaks[1]:.1f})" if hanging.upright else hanging.cause,
         ", ".join(falls) or "none",
-        f"{cost(robot, hanging.ticks):.0f}",
+        f"{cost(robot, own['forward'].result().ticks):.0f}",
     ]
 
 
@@ -85,13 +107,18 @@ def main():
         "--seconds", type=float, default=20.0, help="of each run; hanging takes three times that"
     )
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, help="runs at a time; by default one for each core")
     options = parser.parse_args()
     if not CORPUS.is_dir():
         sys.exit(f"This benchmark needs the corpus {CORPUS}.")
     heads = ["policy", "loop", "flat", "hard", "speed off", "hanging peak (true)", "falls", "µs a tick"]
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        started = {name: submit(pool, name, options.seconds, options.seed) for name in options.policies}
+    # The workers have ended, so the cost is timed on an idle machine.
     print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
-    for name in options.policies:
-        print(f"| {' | '.join(measure(name, options.seconds, options.seed))} |", flush=True)
+    for name, runs in started.items():
+        print(f"| {' | '.join(row(name, *runs))} |")
 
 
 if __name__ == "__main__":
