@@ -48,7 +48,8 @@ class VelocityFilter(msgspec.Struct):
         self.airborne = min(
             max(self.airborne + (seconds if in_the_air else -seconds), 0.0), 5 * _LONGEST_FLIGHT
         )
-        decay = _DECAY if in_the_air and self.airborne > _LONGEST_FLIGHT else 0.0
+        # The limit is a whole number of steps, so without the half step the clock's rounding would decide.
+        decay = _DECAY if in_the_air and self.airborne > _LONGEST_FLIGHT + seconds / 2 else 0.0
         self.variance = 1 / (1 / self.variance + (total + decay) * seconds / STEP)
         gain = self.variance * seconds / STEP
         self.velocity = add(add(self.velocity, pull, gain), self.velocity, -gain * decay)
