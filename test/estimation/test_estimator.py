@@ -135,7 +135,7 @@ def test_an_estimate_that_fails_damps_with_every_guard_off(demo, demo_walk):
         ("go1_playground", {"slope": 10}, HARD),
         ("go1_playground", {"friction": 0.4}, HARD),
         ("h1_isaaclab", {}, FLAT),
-        ("playground_g1", {}, FLAT),  # it lands hard, and misses these limits on one accelerometer sample a tick
+        ("playground_g1", {}, FLAT),  # it lands too hard for one accelerometer sample a tick
         ("playground_apollo", {}, FLAT),  # its IMU and its body frame are three joints beyond the base
     ],
 )
