@@ -51,15 +51,6 @@ def disable_type_propagation() -> None:
     os.environ.update({_OLD_VARIABLE: str(PROFILE), _VARIABLE: copy.name, _SKIP_DEFAULT_FILE: "1"})
 
 
-def avoid_shared_memory() -> None:
-    """For a watchdog, before `rclpy.init`. A discovery range of LOCALHOST, or the user's transports, overrule it.
-
-    All who send to one process through shared memory take one lock. A node that is suspended or killed while
-    it holds the driver's would delay the damping by a second.
-    """
-    os.environ.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
-
-
 def _uses_fastdds_3() -> bool:
     """Version 2 is harmless, reads other files, and calls its library libfastrtps."""
     import rclpy

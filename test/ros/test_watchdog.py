@@ -145,6 +145,18 @@ def test_there_is_none_in_a_dry_run_or_when_it_is_switched_off(ros, walker, tmp_
         assert rig.status("watchdog")[0].message == "off"
 
 
+def test_it_stays_off_the_shared_memory_whose_lock_a_suspended_node_may_hold(ros, walker, tmp_path):
+    def segments(process):
+        return [each.path for each in process.memory_maps() if each.path.startswith("/dev/shm/fast")]
+
+    with running(ros, tmp_path, walker) as rig:
+        if not segments(psutil.Process(rig.child.process.pid)):
+            pytest.skip("this middleware uses no shared memory")
+        watchdog = watchdog_of(rig)
+        assert segments(watchdog) == []
+        assert watchdog.rlimit(psutil.RLIMIT_FSIZE) == psutil.Process().rlimit(psutil.RLIMIT_FSIZE)
+
+
 def test_its_own_death_is_a_warning_in_a_run_and_refuses_the_next_start(ros, walker, tmp_path):
     with running(ros, tmp_path, walker) as rig:
         watchdog_of(rig).kill()
