@@ -21,8 +21,10 @@ _SERVICE_SECONDS = 0.09
 _LONGEST_WAIT = 0.05
 # While a tick waits for a slow sensor, a stop is looked for this often.
 _STOP_SECONDS = 0.01
-# Time for DDS to discover a rival or a latched emergency stop, before anything may start.
-_DISCOVERY_SECONDS = 1.0
+# Time for DDS to discover a rival or a latched emergency stop, before anything may start. Fast DDS often
+# misses a running peer's first answer, and then finds it at its next announcement, up to 3 s later.
+_DISCOVERY_SECONDS = 3.5
+_BRIEF_DISCOVERY_SECONDS = 1.0  # on sim time and in a dry run, where no robot can move
 # How long the watchdog may take to start and to find the driver, before we take requests all the same.
 _WATCHDOG_SECONDS = 10.0
 # No command is repeated this close before the loop wakes for a tick.
@@ -82,11 +84,12 @@ class TickLoop:
         node.request(Event("block", "discovery", "the node is still starting"))
         if node.sim_time:
             node.request(Event("block", "clock", _NO_CLOCK))
+        discovery = _BRIEF_DISCOVERY_SECONDS if node.sim_time or node.settings.dry_run else _DISCOVERY_SECONDS
         while not self._stop.raised:
             node.executor.idle(min(node.keep_up(), _LONGEST_WAIT))
             node.watch_graph()
             waited = time.monotonic() - node.created
-            if waited > (_DISCOVERY_SECONDS if node.watchdog.settled else _WATCHDOG_SECONDS):
+            if waited > (discovery if node.watchdog.settled else _WATCHDOG_SECONDS):
                 break
         node.request(Event("block", "discovery"))
         if node.settings.autostart:
