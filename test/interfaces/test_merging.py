@@ -102,9 +102,9 @@ def test_a_non_finite_command_does_not_hide_the_one_before(inputs):
 def test_output_joints_reorder_targets_and_gains_alike_and_must_be_complete(tmp_path):
     robot = make_supervisor(write_bundle(tmp_path)).robot
     command = JointCommand(np.arange(15.0).reshape(5, 3))
-    (_, gains), (_, targets) = build_interface(robot, InterfaceSettings(output_joints=JOINTS[::-1])).encode(
-        command, 0, False
-    )
+    interface = build_interface(robot, InterfaceSettings(output_joints=JOINTS[::-1]))
+    interface.encode(command, 0, False)  # the first target goes ahead of any stiffness
+    (_, targets), (_, gains) = interface.encode(command, 0, False)
     assert decode_joint_state(targets).position.tolist() == [2, 1, 0]
     names, values = messages.decode_gains(gains)
     assert (names, values[0].tolist()) == (JOINTS[::-1], [11, 10, 9])

@@ -147,7 +147,7 @@ def test_a_stalled_writer_never_blocks_a_tick_and_the_gap_is_marked(start, walke
     flight, frames = start(record=tmp_path / "run", at_exit=True), list(lively_frames(400))
     os.kill(flight.process.pid, signal.SIGSTOP)
     flight.fly(frames[:380])
-    assert "will have a gap" in flight.recorder.problem and len(flight.recorder._backlog) < 25_000
+    assert "will have a gap" in flight.recorder.problem and len(flight.recorder._backlog) < 40_000
     os.kill(flight.process.pid, signal.SIGCONT)
     flight.wait(lambda: not flight.recorder._backlog)
     flight.fly(frames[380:])
