@@ -20,7 +20,7 @@ _SENSORS = {
     "joint_velocity": "joint velocities",
     "orientation": "IMU orientation",
     "angular_velocity": "IMU angular velocity",
-    "linear_velocity": "base linear velocity (most robots do not measure it: publish an estimate on `odom`)",
+    "linear_velocity": "base linear velocity (few robots measure it: use base_velocity:=estimate, or `odom`)",
 }
 _CHECKED = {
     True: "checked against a run: it reproduces every row of --run",
