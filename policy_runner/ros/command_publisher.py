@@ -50,6 +50,7 @@ class CommandPublisher:
     def send(self, command: JointCommand, frame: Frame, damping: bool) -> None:
         messages = self._interface.encode(command, frame.stamp, damping)
         self._publish(messages)
+        os.sched_yield()  # a driver on this machine may have been woken onto our core
         self._sent.append((time.monotonic(), messages))
         if self._gap < math.inf:
             channels = self._interface.channels
@@ -87,4 +88,3 @@ class CommandPublisher:
     def _publish(self, messages: Sequence[tuple[int, bytes]]) -> None:
         for index, data in messages:
             self.publishers[index].publish(data)
-        os.sched_yield()  # a driver on this machine may have been woken onto our core

@@ -29,6 +29,8 @@ _BRIEF_DISCOVERY_SECONDS = 1.0  # on sim time and in a dry run, where no robot c
 _WATCHDOG_SECONDS = 10.0
 # No command is repeated this close before the loop wakes for a tick.
 _REPEAT_MARGIN = 0.0003
+# Between two repeats a plain sleep costs far less than the wait set. It can delay a stop by this much.
+_DEAF_SECONDS = 0.005
 # On sim time, how long a tick waits on the wall clock for samples that a simulator sends after its clock.
 _SIM_PATIENCE_SECONDS = 0.25
 _PAUSED_SECONDS = 1.0
@@ -47,7 +49,7 @@ class TickLoop:
         self._on_samples = node.settings.trigger == "sample"
         self._samples_per_tick = 1.0
         self._samples = 0
-        self._work = self._served = 0.0
+        self._work = self._served = self._listened = 0.0
         self._lead = 0.0  # how long it takes from the timeout until we are ready for the sample
         self._sim_now = 0.0
         self._sim_changed = self._reminded = self._next_graph = time.monotonic()
@@ -103,7 +105,12 @@ class TickLoop:
         now = time.monotonic()
         urgent_only = self._node.latest.mode == "run" and now < self._served + _SERVICE_SECONDS
         self._served = self._served if urgent_only else now
-        executor.idle(min(wake - now, longest), urgent_only)
+        wait = min(wake - now, longest)
+        if urgent_only and now + wait < self._listened + _DEAF_SECONDS:
+            time.sleep(max(wait, 0.0))
+        else:
+            executor.idle(wait, urgent_only)
+            self._listened = time.monotonic()
         if time.monotonic() < wake:
             return
         if self._on_samples and schedule.fast and self._node.latest.mode == "run":

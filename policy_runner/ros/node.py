@@ -206,7 +206,10 @@ class PolicyNode:
         """
         self._supervisor.policy.rehearse()
         self.executor.drain()
-        self._supervisor.guards.check_frame(self.inputs.frame(self.now(), (), False))
+        guards, frame = self._supervisor.guards, self.inputs.frame(self.now(), (), False)
+        guards.check_frame(frame)
+        if self.latest.command is not None:
+            guards.check_command(self.latest.command.rows, frame.joint_pos)
 
     def watch_graph(self) -> None:
         self._subscriptions.follow_types()

@@ -58,7 +58,12 @@ def bind_host(session: Any, inputs: Tensors, outputs: Tensors) -> Run:
     for attach, tensors in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
         for name, array in tensors.items():
             attach(name, "cpu", 0, array.dtype.type, list(array.shape), array.ctypes.data)
-    return partial(session.run_with_iobinding, binding)
+    try:  # the public method's checks for WebGPU, and new options for each run, add a tenth to a small model
+        return partial(
+            session._sess.run_with_iobinding, binding._iobinding, import_onnxruntime().RunOptions()
+        )
+    except AttributeError:
+        return partial(session.run_with_iobinding, binding)
 
 
 def bind_device(session: Any, inputs: Tensors, outputs: Tensors, device: str) -> Run:
