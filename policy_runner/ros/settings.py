@@ -87,7 +87,8 @@ class NodeSettings(Record, frozen=True):
     command_rate: Annotated[
         float,
         doc(
-            "The last command is repeated between ticks at this rate, in Hz. 0 turns that off.",
+            "The last command is repeated between ticks at this rate, in Hz. 0 turns that off. "
+            "A stop may then wait for up to 5 ms.",
             ge=0,
             le=2000,
         ),
