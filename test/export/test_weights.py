@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 import typer
 from onnx.helper import make_node
+from onnx.numpy_helper import from_array
 from support.bundles import contract, random_states, save_model, write_bundle, write_walker
 from support.corpus_bundles import POLICIES
 
@@ -48,6 +49,49 @@ def test_a_layer_gives_the_product_of_its_weights(tmp_path, form, error, operato
     )
     assert got.shape == expected.shape
     assert np.linalg.norm(got - expected) < error * np.linalg.norm(expected)
+
+
+W, B = (np.random.default_rng(0).normal(size=size).astype(np.float32) for size in ((50, 50), 50))
+SPELLINGS = {
+    "scaled": [make_node("Gemm", ["x", "w", "b"], ["y"], alpha=0.5, beta=3.0, transA=1)],
+    "transposed": [make_node("Transpose", ["w"], ["v"]), make_node("MatMul", ["x", "v"], ["y"])],
+    "alias": [make_node("Identity", ["w"], ["v"]), make_node("Gemm", ["x", "v", ""], ["y"], transB=1)],
+    "constant": [
+        make_node("Constant", [], ["v"], value=from_array(W)),
+        make_node("MatMul", ["x", "v"], ["y"]),
+    ],
+    "tensorflow": [make_node("Relu", ["x"], ["y:0"]), make_node("MatMul", ["y:0", "w"], ["y"])],
+}
+
+
+@pytest.mark.parametrize(("form", "error"), [("int8", 0.01), ("int12", 0.001)])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_layer_is_found_however_an_exporter_writes_it(tmp_path, form, error, spelling):
+    paths = tmp_path / "a.onnx", tmp_path / "b.onnx"
+    save_model(paths[0], SPELLINGS[spelling], {"x": [50, 50]}, {"y": [50, 50]}, {"w": W, "b": B})
+    assert write_weights(*paths, form) == W.size
+    expected, got = (open_session(path, Runtime()).run(None, {"x": W[::-1].copy()})[0] for path in paths)
+    assert np.linalg.norm(got - expected) < error * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("form", ["int8", "int12"])
+def test_a_value_that_is_not_finite_still_reaches_the_guards(tmp_path, form):
+    path = tmp_path / "a.onnx"
+    save_model(
+        path, [make_node("Gemm", ["x", "w", "b"], ["y"])], {"x": [4, 50]}, {"y": None}, {"w": W, "b": B}
+    )
+    write_weights(path, path, form)
+    rows = W[:4].copy()
+    rows[1:, 7] = np.nan, np.inf, -np.inf
+    (got,) = open_session(path, Runtime()).run(None, {"x": rows})
+    assert np.isfinite(got[0]).all() and not np.isfinite(got[1:]).any()
+
+
+def test_weights_that_are_small_already_are_refused(tmp_path):
+    source = write_walker(tmp_path / "source")
+    export_bundle(ExportRequest(source / "policy.onnx", tmp_path / "once", weights="int12"))
+    with pytest.raises(InputError, match="smaller weights already"):
+        export_bundle(ExportRequest(tmp_path / "once/policy.onnx", tmp_path / "twice", weights="int8"))
 
 
 def test_a_recurrent_onnx_source_reports_its_error_and_that_it_is_too_small_to_gain(tmp_path):

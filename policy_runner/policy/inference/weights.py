@@ -1,6 +1,5 @@
 """Dense layers with fewer bits a weight. A large model at batch one waits on memory, so fewer bytes are faster."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -27,31 +26,22 @@ def write_weights(source: Path, path: Path, form: str) -> int:
     """Write the model with its large float32 layers in `form`. Returns their weights' count: 0 writes nothing."""
     model = onnx.load(source, format="protobuf")
     graph = model.graph
-    matrices = {
-        t.name: t for t in graph.initializer if len(t.dims) == 2 and t.data_type == onnx.TensorProto.FLOAT
-    }
-    least = _SMALLEST_SHARE * sum(math.prod(t.dims) for t in matrices.values())
+    if any(node.op_type == "MatMulNBits" for node in graph.node):
+        # Only the small layers are left, and the error would be measured against the wrong model.
+        raise InputError(f"{source.name} has smaller weights already. Start from its float32 source.")
+    matrices, total = _matrices(graph)
     nodes, count = [], 0
     for node in graph.node:
-        if _is_dense(node) and node.input[1] in matrices and math.prod(matrices[node.input[1]].dims) >= least:
-            weights = numpy_helper.to_array(matrices[node.input[1]])
-            transposed = any(entry.name == "transB" and entry.i for entry in node.attribute)
-            layer = _Layer(graph, node.output[0])
-            product = (_int8 if form == "int8" else _int12)(
-                layer, node.input[0], weights if transposed else weights.T
-            )
-            bias = [name for name in node.input[2:] if name]
-            nodes += [
-                *layer.nodes,
-                helper.make_node("Add" if bias else "Identity", [product, *bias], node.output),
-            ]
+        weights = matrices.get(node.input[1]) if node.op_type in ("MatMul", "Gemm") else None
+        if weights is not None and weights.size >= _SMALLEST_SHARE * total:
+            nodes += _rewrite(graph, node, weights, form)
             count += weights.size
         else:
             nodes.append(node)
     if not count:
         return 0
-    opsets = {entry.domain: entry.version for entry in model.opset_import}
-    if form == "int12" and opsets.get("", _LOWEST_OPSET) < _LOWEST_OPSET:
+    opsets = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
+    if form == "int12" and opsets.get("ai.onnx", _LOWEST_OPSET) < _LOWEST_OPSET:
         raise InputError(f"{source}: int12 needs opset {_LOWEST_OPSET} or later. Export it with --opset 13.")
     refill(graph.node, nodes)
     drop_unused(graph)
@@ -61,11 +51,44 @@ def write_weights(source: Path, path: Path, form: str) -> int:
     return count
 
 
-def _is_dense(node: onnx.NodeProto) -> bool:
-    plain = {"alpha": (1,), "beta": (1,), "transA": (0,), "transB": (0, 1)}
-    return node.op_type in ("MatMul", "Gemm") and all(
-        helper.get_attribute_value(entry) in plain.get(entry.name, ()) for entry in node.attribute
-    )
+def _matrices(graph: onnx.GraphProto) -> tuple[dict[str, NDArray[Any]], int]:
+    """The constant float32 matrices by name, aliases and transposes included, and how many weights are stored."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            tensors[node.output[0]] = node.attribute[0].t
+    matrices = {
+        name: numpy_helper.to_array(tensor)
+        for name, tensor in tensors.items()
+        if len(tensor.dims) == 2 and tensor.data_type == onnx.TensorProto.FLOAT
+    }
+    total = sum(matrix.size for matrix in matrices.values())
+    for node in graph.node:
+        if node.op_type in ("Identity", "Transpose") and node.input[0] in matrices:
+            order = _attributes(node).get("perm", (1, 0) if node.op_type == "Transpose" else (0, 1))
+            matrices[node.output[0]] = matrices[node.input[0]].transpose(order)
+    return matrices, total
+
+
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+
+
+def _rewrite(
+    graph: onnx.GraphProto, node: onnx.NodeProto, weights: NDArray[Any], form: str
+) -> list[onnx.NodeProto]:
+    """The nodes for a MatMul or a Gemm."""
+    given, layer = _attributes(node), _Layer(graph, f"{node.output[0]}/{form}")
+    x = layer.add("Transpose", node.input[0]) if given.get("transA") else node.input[0]
+    weights = np.float32(given.get("alpha", 1)) * (weights if given.get("transB") else weights.T)
+    product = (_int8 if form == "int8" else _int12)(layer, x, weights)
+    # The kernel rounds a NaN or an infinity to a plausible number, which would hide it from the guards.
+    # x times zeros is NaN for such a row, and zero for any other.
+    offset = layer.add("MatMul", x, np.zeros((weights.shape[1], 1), np.float32))
+    for bias in filter(None, node.input[2:]):
+        beta = np.float32(given.get("beta", 1))
+        offset = layer.add("Add", offset, bias if beta == 1 else layer.add("Mul", bias, beta))
+    return [*layer.nodes, helper.make_node("Add", [product, offset], node.output)]
 
 
 class _Layer:
