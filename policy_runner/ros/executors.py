@@ -33,7 +33,7 @@ class NeverExecuted(ReentrantCallbackGroup):
 
 
 class PlainExecutor:
-    """Waits in rclpy's executor, which wakes for every message. Services and readers are polled."""
+    """Waits in rclpy's executor, which wakes for every message. All but the sensors are polled too."""
 
     name = "executor"
 
@@ -88,6 +88,12 @@ class PlainExecutor:
         takers = [(source, sub.handle.take_message, sub.msg_type) for source, sub in self._sensors.items()]
         self._queued = [taker for taker in takers if not self._keeps_only_newest(taker[0])]
         self._newest = [taker for taker in takers if self._keeps_only_newest(taker[0])]
+        with_callbacks = [
+            sub
+            for sub in self._node.subscriptions
+            if not isinstance(sub.callback_group, NeverExecuted) and sub not in self._sensors.values()
+        ]
+        self._listeners = {**self._readers, **dict.fromkeys(with_callbacks, _run_callbacks)}
         others = [service for service in self._node.services if service not in self.urgent_services]
         self._all_services = [*self.urgent_services, *others]
         for service in self._all_services:
@@ -99,8 +105,9 @@ class PlainExecutor:
         With `urgent_only`, calls to services other than `urgent_services` may be left waiting.
         """
         self._executor.spin_once(timeout_sec=min(max(timeout, 0.0), _POLL_SECONDS))
-        for subscription, read in list(self._readers.items()):
-            if subscription in self._readers:
+        # That served one message. A gamepad's stop must not queue up behind its sticks.
+        for subscription, read in list(self._listeners.items()):
+            if subscription in self._listeners:
                 read(subscription)
         for service in self.urgent_services if urgent_only else self._all_services:
             self.services.serve(service)
@@ -150,10 +157,6 @@ class WaitSetExecutor(PlainExecutor):
 
     def refresh(self) -> None:
         super().refresh()
-        others = [
-            sub for sub in self._node.subscriptions if not isinstance(sub.callback_group, NeverExecuted)
-        ]
-        self._listeners = {**self._readers, **dict.fromkeys(others, _run_callbacks)}
         self._everything = self._wait_set(self._all_services, list(self._node.clients))
         self._urgent = self._wait_set(self.urgent_services, [])  # each member costs time on every wait
 

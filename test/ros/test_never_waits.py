@@ -139,3 +139,22 @@ def test_command_rate_repeats_the_last_command_and_a_stop_ends_that(ros, walker,
         rig.targets.clear()
         rig.step(answered=False)
         assert rig.targets == []
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_one_wait_serves_all_of_a_gamepads_queued_messages(ros, tmp_path, direct):
+    """Between repeats there are few waits. At one message each, a stop would come ever later."""
+    from policy_runner.ros.executors import make_executor
+
+    with ros.open_graph(tmp_path) as graph:
+        node, heard = ros.rclpy.create_node("listener", context=graph.node.context), []
+        graph.stack.callback(node.destroy_node)
+        node.create_subscription(ros.String, "joy", lambda message: heard.append(message), 100)
+        executor = make_executor(node, time.monotonic, direct)
+        graph.stack.callback(executor.close)
+        publisher = graph.publisher(ros.String, "joy", 100)
+        for _ in range(50):
+            publisher.publish(ros.String())
+        publisher.wait_for_all_acked()
+        executor.idle(1.0, urgent_only=True)
+        assert len(heard) == 50
