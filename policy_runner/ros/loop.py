@@ -25,6 +25,8 @@ _STOP_SECONDS = 0.01
 # misses a running peer's first answer, and then finds it at its next announcement, up to 3 s later.
 _DISCOVERY_SECONDS = 3.5
 _BRIEF_DISCOVERY_SECONDS = 1.0  # on sim time and in a dry run, where no robot can move
+# DDS discovers while the models load, but we subscribe only then. However long that took, we listen for this long.
+_LISTENING_SECONDS = 1.0
 # How long the watchdog may take to start and to find the driver, before we take requests all the same.
 _WATCHDOG_SECONDS = 10.0
 # No command is repeated this close before the loop wakes for a tick.
@@ -86,12 +88,15 @@ class TickLoop:
         node.request(Event("block", "discovery", "the node is still starting"))
         if node.sim_time:
             node.request(Event("block", "clock", _NO_CLOCK))
-        discovery = _BRIEF_DISCOVERY_SECONDS if node.sim_time or node.settings.dry_run else _DISCOVERY_SECONDS
+        if node.sim_time or node.settings.dry_run:
+            discovery = _BRIEF_DISCOVERY_SECONDS
+        else:
+            discovery = max(_DISCOVERY_SECONDS, time.monotonic() - node.created + _LISTENING_SECONDS)
         while not self._stop.raised:
             node.executor.idle(min(node.keep_up(), _LONGEST_WAIT))
             node.watch_graph()
             waited = time.monotonic() - node.created
-            if waited > (discovery if node.watchdog.settled else _WATCHDOG_SECONDS):
+            if waited > discovery and (node.watchdog.settled or waited > _WATCHDOG_SECONDS):
                 break
         node.request(Event("block", "discovery"))
         if node.settings.autostart:

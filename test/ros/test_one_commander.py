@@ -1,5 +1,7 @@
 """Two nodes, or a node and what an earlier one left behind, on a robot with no timeout of its own."""
 
+import os
+
 import pytest
 from support.bundles import DEFAULT_POSE, JOINTS
 from support.rig_settings import WALL_CLOCK
@@ -7,6 +9,14 @@ from support.rig_settings import WALL_CLOCK
 from policy_runner.interfaces.messages import encode_gains
 
 DAMPING = [0, 0, 0, 4, 4, 4]
+
+# Loading takes longer than DDS needs for discovery.
+SLOW_LOAD = """
+import sys, time
+if "policy_node" in " ".join(sys.orig_argv):
+    from policy_runner.policy import timing
+    timing.choose_thread = lambda *arguments: time.sleep(4)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +47,26 @@ def test_a_second_node_spends_its_autostart_and_does_not_speak_over_the_first(ro
         rig.spin(1.5, rig.sense)
         assert rig.mode == "passive" and list(rig.gains[-1].data) == DAMPING
         assert rig.call("start").success
+
+
+def test_a_node_that_was_slow_to_load_still_listens_for_a_rivals_commands(ros, walker, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(SLOW_LOAD)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with ros.open_graph(tmp_path) as graph:
+        # By its name it is no rival, like a vendor's controller. Only its commands give it away.
+        other = ros.rclpy.create_node("vendor_watchdog", context=graph.node.context)
+        graph.stack.callback(other.destroy_node)
+        messages = {"joint_targets": ros.joint_state(), "joint_states": ros.joint_state(), "imu": ros.imu()}
+        publishers = {other.create_publisher(type(each), topic, 10): each for topic, each in messages.items()}
+
+        def send():
+            for publisher, message in publishers.items():
+                publisher.publish(message)
+
+        graph.start("policy_node", policy=walker, watchdog__enabled=False, **WALL_CLOCK)
+        graph.wait(lambda: "ready:" in graph.log, send)
+        graph.spin(1.0, send)
+        assert "mode: ramp" not in graph.log
 
 
 def test_the_gains_are_repeated_at_least_once_a_second(rig):
