@@ -132,9 +132,7 @@ class PolicyNode:
     def keep_up(self, repeat: bool = True) -> float:
         """Between waits: heed a watchdog, send the heartbeat and repeat the command. Returns the longest next wait."""
         watchdog, publisher = self.watchdog, self.publisher
-        if watchdog.tripped():
-            cause, watchdog.cause = watchdog.cause, ""
-            self.request(Event("fault", text=cause))
+        self._heed_watchdog()
         if repeat and publisher.next_repeat < math.inf and self.now() >= publisher.next_repeat:
             publisher.repeat()
         if (wall := time.monotonic()) >= watchdog.next_beat:
@@ -151,6 +149,8 @@ class PolicyNode:
         return [self._events.popleft() for _ in range(len(self._events))] if self._events else ()
 
     def request(self, event: Event) -> Reply:
+        if event.kind == "fault":
+            self._heed_watchdog()  # a node that wakes may hear the watchdog's damping first, and blame a rival
         (reply,) = self.tick([event], step=False).replies
         if event.kind == "block":
             self._blocks[event.name] = event.text
@@ -240,6 +240,11 @@ class PolicyNode:
             self.watchdog.disarm()
             for extension in self._extensions:
                 extension.after_tick(frame, tick)
+
+    def _heed_watchdog(self) -> None:
+        if self.watchdog.tripped():
+            cause, self.watchdog.cause = self.watchdog.cause, ""
+            self.tick([Event("fault", text=cause)], step=False)
 
     def _publish(self, frame: Frame, tick: Tick) -> None:
         if not self.watchdog.permits(frame, tick):

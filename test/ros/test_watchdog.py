@@ -93,6 +93,7 @@ def test_a_suspended_node_wakes_latched_and_is_watched_again_after_a_reset(ros, 
             rig.wait(lambda: rig.mode == "damp", rig.sense)
             assert "no heartbeat" in rig.fault and "latched" in rig.call("start").message
             rig.spin(0.1, rig.sense)
+            assert "another publisher" not in rig.log
             assert rig.call("reset").success
             rig.wait(lambda: rig.call("start").success, rig.sense)
             rig.wait(lambda: rig.mode == "run" and rig.gains[-1].data[0] == 20 and not rig.fault, rig.sense)
