@@ -35,6 +35,8 @@ def measure_nodes(bundle, seconds, rounds, only):
                     runs.append(harness.send_samples(process, seconds, SENSOR_RATE))
                     if harness.mode not in ("", "run"):
                         sys.exit(f"{name} left `run`: this machine is too busy to measure on.")
+                    if name.startswith(OURS) and not any(runs[-1].watchdog):
+                        sys.exit(f"{name} has no watchdog, so its cost would be missing from the figures.")
     return results
 
 
