@@ -38,6 +38,7 @@ class Bag:
 
     `warnings` says what is missing or damaged, and can grow while messages are read.
     `start` and `end` are the first and last receive times, in ns.
+    `breaks` says, by file, when reading met damage, in ns, and what it was.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -45,6 +46,7 @@ class Bag:
         files, self.warnings = bag_files(self.path)
         self._blocks: list[tuple[MessageBlock, Path]] = []
         self._damaged: set[Path] = set()  # one warning for each
+        self.breaks: dict[Path, tuple[int, str]] = {}
         counts: Counter[Channel] = Counter()
         self.end = 0
         with ExitStack() as stack:
@@ -101,6 +103,7 @@ class Bag:
                 self._warn(file, str(error))
                 broken[file] = error
                 loaded = error.before
+                self.breaks.setdefault(file, (max(map(_time, loaded), default=block.start), str(error)))
             if loaded and loaded[0][3].startswith(ZSTD_MAGIC):
                 loaded = _unpack_each(loaded)
             readable |= file not in broken or bool(loaded)

@@ -87,7 +87,16 @@ def capture_bag(bag: Bag, setup: NodeSetup, seconds: float, skip: float = 0.0) -
     def read(topic: str) -> Iterator[Heard]:
         return (heard for _, heard in messages(topic))
 
-    for name, count in Counter(name for name, _ in messages(*wanted)).items():
+    counts = Counter(name for name, _ in messages(*wanted))
+    # What damage has lost is not the robot's silence, so the capture ends there.
+    for file, (time, damage) in list(bag.breaks.items()):
+        if start < time < end:
+            end = time
+            counts = Counter(name for name, _ in messages(*wanted))
+        elif time <= start and not counts:
+            fix = "Skip less, or copy it again." if skip else "Copy it again."
+            raise InputError(f"{file}: {damage}, {(time - bag.start) * 1e-9:.1f} s into the bag. {fix}")
+    for name, count in counts.items():
         capture.heard[name] = HeardInBag(count, partial(read, name))
     capture.end = (end - start) * 1e-9
     return capture
