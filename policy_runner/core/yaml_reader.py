@@ -77,12 +77,21 @@ def parse_yaml(text: str, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        fix = "Indent with spaces, not tabs." if re.search(r"(?m)^ *\t", text) else "Correct the YAML there."
-        raise InputError(f"{origin}: {line}{one_line(error.problem)}. {fix}") from None
+        raise InputError(f"{origin}: {line}{one_line(error.problem)}. {_likely_fix(text)}") from None
     except InputError:
         raise
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise InputError(f"{origin}: not valid YAML ({one_line(error)}). Is it the right file?") from None
+
+
+def _likely_fix(text: str) -> str:
+    """Names the causes that an editor does not show."""
+    if re.search(r"(?m)^ *\t", text):
+        return "Indent with spaces, not tabs."
+    if found := re.search(r"(?m)^[^#\n]*\xa0", text):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"Line {line} has a no-break space, as web pages do. Type a plain one."
+    return "Correct the YAML there."
 
 
 def _check_size(text: str, origin: str) -> None:

@@ -40,6 +40,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}]\
         (BOMB, "more values"),
         ("a: &x [*x]", "more values"),
         ("a:\n\tb: 1", "line 2.*not tabs"),
+        ("# 5\xa0Hz\na:\xa01\nb: 2", "Line 2 has a no-break space"),
         ("- 1", "top level"),
         ("", "empty"),
         ("version https://git-lfs.github.com/spec/v1", "git lfs pull"),
