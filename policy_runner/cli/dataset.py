@@ -78,7 +78,8 @@ def _print_report(report: "DatasetReport") -> None:
             each.file, each.source, str(each.steps), label + cause, each.task_description, each.status
         )
     console.print(table, soft_wrap=False)
+    console.print()
     console.print(
-        f"\n{report.dataset} holds {report.total_episodes} episodes, {report.total_steps} steps. "
+        f"{report.dataset} holds {report.total_episodes} episodes, {report.total_steps} steps. "
         f"Statistics of {report.statistics_of}: {report.statistics}."
     )

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from policy_runner.cli.inspect import run_check_line
 from policy_runner.cli.reporting import JsonFlag, console, error_console, new_table, print_json
-from policy_runner.core.errors import CheckError, InputError, require
+from policy_runner.core.errors import CheckError, InputError, printable, require
 
 if TYPE_CHECKING:
     from policy_runner.doctor.finding import Finding
@@ -95,10 +95,15 @@ def _print_checklist(findings: "dict[str, Finding]") -> None:
     table = new_table("", "", "check", "finding")
     for name, each in findings.items():
         status = Text(each.status.upper() if each.status == "fail" else each.status, _STYLES[each.status])
-        advice = f"\n{'To decide' if each.status == 'undecided' else 'Fix'}: {each.fix}" if each.fix else ""
-        table.add_row(status, name, Text.assemble(each.detail, (advice, "bold" * (each.status == "fail"))))
+        advice = (
+            f"\n{'To decide' if each.status == 'undecided' else 'Fix'}: {printable(each.fix)}"
+            if each.fix
+            else ""
+        )
+        table.add_row(
+            status, name, Text.assemble(printable(each.detail), (advice, "bold" * (each.status == "fail")))
+        )
     console.print(table, soft_wrap=False)
     counts: Counter[str] = Counter(each.status for each in findings.values())
-    console.print(
-        "\n" + ", ".join(f"{counts[status]} {status}" for status in _STYLES if counts[status]) + "."
-    )
+    console.print()
+    console.print(", ".join(f"{counts[status]} {status}" for status in _STYLES if counts[status]) + ".")

@@ -179,7 +179,8 @@ def print_report(report: "ExportReport") -> None:
         for number, line in enumerate(lines):
             console.print(f"{'' if number else title:<11}", style="bold", end="")
             console.print(line)
-    console.print(f"\nWrote {report.bundle}: {', '.join(report.files)}")
+    console.print()
+    console.print(f"Wrote {report.bundle}: {', '.join(report.files)}")
     if not report.complete:
         console.print(
             f"It is incomplete and will not run. Supply the above in {report.bundle / 'policy.yaml'}, "

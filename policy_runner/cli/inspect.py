@@ -35,9 +35,8 @@ def inspect(
     for model, loaded in zip(summary["models"], policy.models, strict=True):
         for name, observer in loaded.observers.items():
             _print_table(f"{model['file']}: input '{name}'", _one_row_a_term(observer))
-        console.print(
-            f"\nOutputs: {', '.join(f'{name} {shape}' for name, shape in model['outputs'].items())}"
-        )
+        console.print()
+        console.print(f"Outputs: {', '.join(f'{name} {shape}' for name, shape in model['outputs'].items())}")
         if model["state"]:
             console.print(
                 f"Fed back: {', '.join(f'{out} to {name}' for name, out in model['state'].items())}"

@@ -11,7 +11,7 @@ import typer
 from rich.progress import Progress
 
 from policy_runner.cli.reporting import ForceFlag, JsonFlag, console, error_console, print_json
-from policy_runner.core.errors import InputError, PolicyRunnerError, printable
+from policy_runner.core.errors import InputError, PolicyRunnerError
 from policy_runner.core.files import atomic_file, check_writable, claim
 from policy_runner.replay.request import DEFAULT_TOLERANCE, ReplayRequest, ReplayResult
 
@@ -138,7 +138,7 @@ def _print(results: Sequence[ReplayResult], as_json: bool) -> None:
         word = "ERROR" if result.error else {True: "PASS", False: "FAIL", None: "DONE"}[result.passed]
         if word == "FAIL" and not result.exit_code:
             word = "DONE"
-        console.print(printable(f"{word} {result.error or f'{result.bag}: {result.verdict}'}"))
+        console.print(f"{word} {result.error or f'{result.bag}: {result.verdict}'}")
         lines = result.findings()
         if result.topics:
             lines.append(f"read {', '.join(f'{name} as {role}' for role, name in result.topics.items())}")
@@ -148,7 +148,7 @@ def _print(results: Sequence[ReplayResult], as_json: bool) -> None:
         if len(faults) > _FAULTS_SHOWN:
             lines.append(f"and {len(faults) - _FAULTS_SHOWN} more: see --report or --json")
         for line in lines:
-            console.print(printable(f"  {line}"))
+            console.print(f"  {line}")
     if len(results) > 1 and any(result.passed is not None for result in results):
         console.print(f"{sum(result.passed is True for result in results)} of {len(results)} bags pass")
 

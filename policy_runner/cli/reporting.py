@@ -24,6 +24,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object in
 ForceFlag = Annotated[bool, typer.Option("--force", help="Replace existing output.")]
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_READER_LEFT = 128 + signal.SIGPIPE  # as a shell reports `cat file | head`
 
 
 class _PlainConsole(Console):
@@ -33,8 +34,8 @@ class _PlainConsole(Console):
         super().__init__(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def render_str(self, text: str, **options: Any) -> Text:
-        # Before the text is measured, so that tables stay aligned. An error or a warning is one line.
-        return super().render_str(printable(text, keep="" if self.stderr else "\n"), **options)
+        # Before the text is measured, so that tables stay aligned. Only styled text may break its line.
+        return super().render_str(printable(text), **options)
 
     def render(self, *arguments: Any, **options: Any) -> Iterable[Segment]:
         # For what came as styled text.
@@ -91,12 +92,19 @@ def run(app: typer.Typer) -> NoReturn:
         try:
             let_signals_in()
             exit_code = app(standalone_mode=False) or 0
-            sys.stdout.flush()
+            print(end="", flush=True)  # which also copes with a closed standard output
         finally:
             interruption.close()
     except (KeyboardInterrupt, typer.Abort):
         interruption.number = interruption.number or signal.SIGINT
+    except BrokenPipeError:
+        exit_code = _READER_LEFT
+    except SystemExit as error:  # typer and rich answer a broken pipe with 1, which here is a failed check
+        if not isinstance(error.__context__, BrokenPipeError):
+            raise
+        exit_code = _READER_LEFT
     except Exception as error:
+        sys.unraisablehook = lambda _: None  # a library's finaliser may repeat the write that failed
         if not interruption.number:  # else it is what the signal did to a library or a child process
             message, exit_code = _explain(error)
     if number := interruption.number:
@@ -104,6 +112,7 @@ def run(app: typer.Typer) -> NoReturn:
         exit_code = 128 + number if number == signal.SIGINT else InputError.exit_code
     if message:
         _report(message, exit_code, quiet=number == signal.SIGINT)
+    _flush_or_drop()
     sys.exit(exit_code)
 
 
@@ -132,7 +141,10 @@ def _report(message: str, exit_code: int, quiet: bool) -> None:
     with suppress(OSError):
         if not quiet:
             error_console.print(f"error: {message}")
-    for stream in (sys.stdout, sys.stderr):
+
+
+def _flush_or_drop() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
         except OSError:  # Python would try again on its way out, complain, and change the exit code

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 from rich.progress import Progress
+from rich.text import Text
 from typer.core import TyperCommand
 
 from policy_runner.cli.reporting import ForceFlag, JsonFlag, console, error_console, new_table, print_json
@@ -185,12 +186,12 @@ def _print_sweep(margins: list[Margin], title: str, seed: int) -> None:
             continue
         speed = next((level.speed for level in margin.levels if level.level == margin.always_survives), None)
         beyond = [level for level in margin.levels if level.level > margin.always_survives]
+        counts = [f"{level.survived} of {level.trials} at {level.level:g}{unit}" for level in beyond]
         table.add_row(
             margin.disturbance,
             f"{margin.always_survives:g}{unit}",
             "" if speed is None else f"{speed:.2f} m/s",
-            "\n".join(f"{level.survived} of {level.trials} at {level.level:g}{unit}" for level in beyond)
-            or "none tried",
+            Text("\n".join(counts) or "none tried"),
             f"{margin.survives:g}{unit}",
             beyond[0].cause if beyond else "",
         )

@@ -3,8 +3,10 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from policy_runner.core.errors import PolicyRunnerError
@@ -35,6 +37,10 @@ def replay_bags(
         for done, _ in enumerate(as_completed(futures), 1):
             progress(done)
         return [future.result() for future in futures]
+    except BrokenProcessPool:
+        raise PolicyRunnerError(
+            "a process that was replaying a bag was killed, perhaps for lack of memory. Try --jobs 1."
+        ) from None
     except BaseException:
         for worker in set(multiprocessing.active_children()) - others:
             worker.terminate()
@@ -47,7 +53,16 @@ def _start_worker() -> None:
     for number in ENDING:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     let_signals_in()
+
+
+def _end_with_parent() -> None:
+    """A command that is killed cannot end its workers, which would wait for the next bag for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _attempt_in_worker(request: ReplayRequest, path: Path) -> ReplayResult:

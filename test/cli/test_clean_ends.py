@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import psutil
 import pytest
 import zstandard
 from support.bags import policy_run, standard_messages, write_bag
@@ -33,8 +34,8 @@ sys.addaudithook(hook)
 from {module} import {function}
 {function}()
 """
-ODD = "\x1b]0;title\x07\x9b2J\r\u202e"
-SPELT = r"\x1b]0;title\x07\x9b2J\r\u202e"
+ODD = "\x1b]0;title\x07\x9b2J\r\n\u202e"
+SPELT = r"\x1b]0;title\x07\x9b2J\r\n\u202e"
 
 
 def signalled(name, number, event, ending, *arguments):
@@ -151,6 +152,50 @@ def test_a_signal_ends_parallel_replays_with_their_temporary_files(tmp_path, wal
     assert process.returncode == (130 if number == signal.SIGINT else 2)
     assert errors == ("" if number == signal.SIGINT else "error: stopped by SIGTERM\n")
     assert not contents(scratch)
+
+
+@pytest.mark.parametrize("victim", ["command", "worker"])
+def test_a_kill_ends_every_process_of_a_parallel_replay(walker, bag, victim):
+    with started("replay", walker, *[bag] * 500, "--jobs", 2) as process:
+        deadline, workers = time.monotonic() + 120, []
+        while len(workers) < 2:
+            assert time.monotonic() < deadline and process.poll() is None
+            time.sleep(0.05)
+            workers = [each for each in psutil.Process(process.pid).children() if each.num_threads() > 1]
+        (process if victim == "command" else workers[0]).kill()
+        _, errors = process.communicate(timeout=60)  # the pipes stay open while a worker lives
+    assert victim == "command" or (errors.count("\n") == 1 and "Try --jobs 1" in errors)
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_reader_that_leaves_is_no_failed_check(walker, flags, unbuffered):
+    with started("inspect", walker, *flags, env={**os.environ, "PYTHONUNBUFFERED": unbuffered}) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait(120)) == ("", 141)
+
+
+def test_a_closed_standard_output_changes_no_verdict(walker, bag):
+    done = run_command("policy-runner", "replay", walker, bag, "--check", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_finaliser_that_repeats_a_failed_write_adds_no_traceback():
+    program = """
+from policy_runner.cli.reporting import new_app, run
+class Writer:  # as imageio's for a GIF
+    def close(self):
+        with open("/dev/full", "w") as file:
+            file.write("frames")
+    __del__ = close
+app = new_app()
+@app.command()
+def work():
+    Writer().close()
+run(app)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2 and done.stderr.count("\n") == 1
 
 
 def test_a_full_disk_leaves_a_dataset_as_it_was(tmp_path, runs):
