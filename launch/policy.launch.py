@@ -3,16 +3,11 @@
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
-from policy_runner.ros.launching import declare_arguments, given, node
+from policy_runner.ros.launching import ROBOT_PARAMETERS, declare_arguments, given, node
 
 PARAMETERS = {
-    "policies": "More bundles to switch to, as [a, b].",
+    **ROBOT_PARAMETERS,
     "autostart": "Start as soon as every check passes, without a call to ~/start.",
-    "dry_run": "Compute everything, but publish commands only under ~/debug/.",
-    "threads": "Inference threads: a count, or auto.",
-    "provider": "cpu, cuda, tensorrt or auto.",
-    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
-    "record": "A folder that gets a recording of the whole run.",
     "use_sim_time": "Follow /clock.",
 }
 TOPICS = ("joint_states", "imu", "cmd_vel", "odom", "estop", "joint_targets", "joint_gains")

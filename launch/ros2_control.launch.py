@@ -6,7 +6,7 @@ from launch import LaunchDescription, logging
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
 from policy_runner.interfaces.controllers_file import controller_warnings, read_controllers
-from policy_runner.ros.launching import declare_arguments, given, node
+from policy_runner.ros.launching import ROBOT_PARAMETERS, declare_arguments, given, node
 
 REQUIRED = {
     "policy": "The bundle's folder.",
@@ -16,10 +16,7 @@ REQUIRED = {
 ARRAYS = ("velocity", "effort", "kp", "kd")
 PARAMETERS = {
     "position_only": "Accept that without kp_controller and kd_controller nothing can damp.",
-    "policies": "More bundles to switch to, as [a, b].",
-    "dry_run": "Compute everything, but publish commands only under ~/debug/.",
-    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
-    "record": "A folder that gets a recording of the whole run.",
+    **ROBOT_PARAMETERS,
     "use_sim_time": "Follow /clock.",
 }
 TOPICS = ("joint_states", "imu", "cmd_vel", "odom", "estop")

@@ -8,16 +8,15 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
 
 from policy_runner.core.errors import InputError, suggest
-from policy_runner.ros.launching import declare_arguments, given, node
+from policy_runner.ros.launching import ROBOT_PARAMETERS, declare_arguments, given, node
 
 PARAMETERS = {
     "robot": "The preset, such as go2 or g1, or a preset file. Default: the bundle's.",
-    "policies": "More bundles to switch to, as [a, b].",
-    "dry_run": "Compute everything, but send the robot nothing.",
-    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
+    **ROBOT_PARAMETERS,
     "command_rate": "Repeat the last command between ticks at this rate, Hz. Unitree's examples use 500.",
     "state_rate": "Also publish joint_states and imu at this rate, Hz, for RViz, TF and bags.",
-    "record": "A folder that gets a recording of the whole run.",
+    "unlisted_motors": "What happens if the bundle leaves out motors: refuse, or damp to let them hang.",
+    "motion_switcher": "Ask the robot whether its built-in controller is active. Default: true.",
 }
 OTHERS = {
     "max_command": "[vx, vy, wz] at the remote's full stick, m/s and rad/s. Default: the trained range.",

@@ -20,6 +20,15 @@ from policy_runner.core.files import check_readable
 from policy_runner.core.yaml_reader import parse_yaml
 from policy_runner.ros.stop_flag import stop_with_this_process
 
+# The node's parameters that every launch file for a real robot takes as arguments.
+ROBOT_PARAMETERS = {
+    "policies": "More bundles to switch to, as [a, b].",
+    "dry_run": "Compute everything, but publish commands only under ~/debug/.",
+    "threads": "Inference threads: a count, or auto.",
+    "provider": "cpu, cuda, tensorrt or auto.",
+    "base_velocity": "Where the base's linear velocity comes from: odom, or estimate from legs and IMU.",
+    "record": "A folder that gets a recording of the whole run.",
+}
 # Values that stay text, however they look.
 _TEXT = ("policy", "robot", "record", "video")
 # launch_ros writes these without quotes, and ROS then reads them as booleans and numbers.

@@ -1,6 +1,7 @@
 """apt's `ros2` runs outside the virtual environment. This needs no `launch`, so it runs everywhere."""
 
 import json
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -29,11 +30,11 @@ file = runpy.run_path(path)
 file["generate_launch_description"]()
 file["start"](MagicMock(launch_configurations=collections.defaultdict(str, arguments)))
 assert sys.modules["launch_ros.actions"].Node.called
+print(*(call.args[0] for call in sys.modules["launch.actions"].DeclareLaunchArgument.call_args_list))
 """
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("launch/*.launch.py")), ids=lambda path: path.name)
-def test_a_launch_file_imports_only_what_package_xml_declares(path):
+def declared_arguments(path):
     package = ElementTree.parse(ROOT / "package.xml")
     declared = [MODULES.get(each.text, each.text) for each in package.iter("exec_depend")]
     arguments = {
@@ -46,3 +47,20 @@ def test_a_launch_file_imports_only_what_package_xml_declares(path):
     command = [sys.executable, "-c", PROGRAM, path, json.dumps(declared), json.dumps(arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
+    return set(done.stdout.split())
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("launch/*.launch.py")), ids=lambda path: path.name)
+def test_a_launch_file_imports_only_what_package_xml_declares(path):
+    assert "policy" in declared_arguments(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "guide"),
+    [("unitree", "guides/unitree"), ("ros2_control", "guides/ros2-control"), ("policy", "troubleshooting")],
+)
+def test_a_launch_file_takes_the_arguments_that_the_manual_advises(name, guide):
+    """Launch ignores any other without a word."""
+    advised = re.findall(r"(?<!-[pr])[ `](\w+):=", (ROOT / "docs" / f"{guide}.md").read_text())
+    from_the_doctor = ("threads", "provider", "base_velocity")
+    assert {*advised, *from_the_doctor} <= declared_arguments(ROOT / "launch" / f"{name}.launch.py")

@@ -83,6 +83,11 @@ def unitree_parameters(**arguments):
     return utilities.evaluate_parameters(context, node._Node__parameters)[0]
 
 
+def test_unitree_passes_on_what_the_nodes_refusals_advise():
+    parameters = unitree_parameters(motion_switcher="false", unlisted_motors="damp")
+    assert (parameters["motion_switcher"], parameters["unlisted_motors"]) == (False, "damp")
+
+
 @pytest.mark.parametrize("name", ["dryrun", "dry-run", "DRY_RUN", "dry_rum"])
 def test_a_misspelt_dry_run_is_refused(name):
     with pytest.raises(InputError, match="Did you mean 'dry_run'"):
