@@ -70,9 +70,16 @@ def flags():
 
 
 def launch_words():
-    """Every string in a launch file that could name an argument. Reading it needs no `launch`."""
+    """Every string that could name an argument, in a launch file or in a shared table that it unpacks.
+
+    Reading them needs no `launch`.
+    """
+    shared = ast.parse((ROOT / "policy_runner" / "ros" / "launching.py").read_text())
+    tables = {each.targets[0].id: each.value for each in shared.body if isinstance(each, ast.Assign)}
     for path in sorted((ROOT / "launch").glob("*.launch.py")):
-        for node in ast.walk(ast.parse(path.read_text())):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        used = [node.id for node in nodes if isinstance(node, ast.Name) and node.id in tables]
+        for node in [*nodes, *(key for name in used for key in tables[name].keys)]:
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.isidentifier():
                 yield f"{path.name} {node.value}"
 
