@@ -50,7 +50,7 @@ class RivalCheck:
         self._traffic = StartBlock(node, "traffic")
         self._fault_until = launched + guard.limit
         self._traffic_counts_from = launched + _LEFTOVER_SECONDS
-        self._unnamed_since = math.inf
+        self._rival_since = math.inf
         self._confirmed = False
         self._commands: Any = None  # a subscription, while passive: in a run it would only delay our own
         self._listening_since = math.inf
@@ -78,16 +78,18 @@ class RivalCheck:
             self._traffic_counts_from = math.inf
             self._cancel_autostart()  # for a rival that the graph does not name
         names = topics.other_publishers(self._node.ros, self._channel.topic)
-        if isinstance(self._node.interface, UnitreeInterface):
-            # The vendor's own programs may keep a silent publisher. Their traffic is watched instead.
-            names = [name for name in names if name != topics.UNNAMED]
+        named = [name for name in names if name != topics.UNNAMED]
+        # Beside a named rival, an unnamed one may be our own watchdog, which is starting. On a Unitree, the
+        # vendor's programs may keep a silent publisher, so their traffic is watched instead.
+        if named or isinstance(self._node.interface, UnitreeInterface):
+            names = named
         now = time.monotonic()
-        self._unnamed_since = min(self._unnamed_since, now) if topics.UNNAMED in names else math.inf
+        self._rival_since = min(self._rival_since, now) if names else math.inf
         reason = f"{', '.join(names)} also publishes on {self._topic}" if names else ""
         self._rival.set(reason)
-        confirmed = bool(set(names) - {topics.UNNAMED}) or now > self._unnamed_since + _NAMING_SECONDS
+        confirmed = bool(named) or now > self._rival_since + _NAMING_SECONDS
         if confirmed and not self._confirmed:
-            self._meet_rival(reason, min(now, self._unnamed_since))
+            self._meet_rival(reason, min(now, self._rival_since))
         self._confirmed = confirmed
 
     def status(self) -> Status:
