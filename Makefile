@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 # A sourced ROS 2 brings its own rclpy. The wheels are for machines without one.
 ROS := $(if $(ROS_DISTRO),,ros,)
+# The tests start hundreds of processes, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo setup test lint format docs bench soak
 
