@@ -77,7 +77,13 @@ def doctor(
         findings = examine(setup, listen(setup.wanted(), seconds, sim_time))
     else:
         with Bag(bag) as opened:
-            findings = examine(setup, capture_bag(opened, setup, seconds, skip))
+            capture = capture_bag(opened, setup, seconds, skip)
+            findings = examine(setup, capture)
+        if not as_json:
+            console.print(
+                f"Checked {capture.end:.1f} s of the bag's {(opened.end - opened.start) * 1e-9:.1f} s. "
+                "--seconds and --skip choose the part."
+            )
         for warning in opened.warnings:
             error_console.print(f"warning: {warning}")
     ok = not any(each.status == "fail" or (strict and each.status == "warn") for each in findings.values())

@@ -283,6 +283,12 @@ def test_the_command_exits_with_1_and_prints_the_fix(tmp_path):
     assert "not checked against a recorded run" in done.stdout
 
 
+def test_the_command_says_how_much_of_a_bag_it_checked(tmp_path):
+    bag = write_topics(tmp_path / "bag", as_topics(simulate()))
+    done = run_command("policy-runner", "doctor", DEMO_POLICY, "--bag", bag, "--seconds", 1.5)
+    assert "Checked 1.5 s of the bag's" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
