@@ -23,6 +23,7 @@ from support.bundles import contract, save_model, write_bundle, write_walker
 from support.frames import make_frame
 
 from policy_runner.replay.report import views
+from policy_runner.replay.report.charts import TimeAxis, line_chart
 from policy_runner.replay.report.page import page
 from policy_runner.replay.report.trace import Envelope
 
@@ -110,6 +111,12 @@ def test_a_fall_is_shown_in_the_bases_frame_and_close_up(tmp_path, monkeypatch):
     assert [values[0] for _, values in command.values()] == [0.4, 0.0, -0.2]
     assert close_up["tilt"][0][[0, -1]] == pytest.approx([7.72 - 2, 7.72 + 0.1], abs=0.05)
     assert "Fault at 7.720 s: imu: tilt" in html and "Around the first fault" in html
+
+
+@pytest.mark.parametrize("largest", np.geomspace(1e-4, 1e-3, 12))
+def test_an_error_chart_has_a_scale(largest):
+    chart = line_chart({}, TimeAxis((0.0, 1.0), {}), "error", (300, 95), include=(-largest, largest))
+    assert chart.count('class="grid"') >= 3
 
 
 def test_a_long_curve_is_thinned_without_losing_a_spike():

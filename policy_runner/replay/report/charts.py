@@ -43,7 +43,7 @@ def line_chart(
         return _TOP + (high - value) / (high - low) * (height - _TOP - _BOTTOM)
 
     parts = _time_axis(span, width, height)
-    for tick in _ticks(low, high, 5 if height > 100 else 3):
+    for tick in _ticks(low, high, 5):
         parts.append(f'<path class="grid" d="M{_LEFT} {y(tick):.1f}H{width - _RIGHT}"/>')
         text = tick_format.format(tick)
         parts.append(f'<text x="{_LEFT - 5}" y="{y(tick) + 3:.1f}" text-anchor="end">{text}</text>')

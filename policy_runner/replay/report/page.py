@@ -60,7 +60,7 @@ def _verdict(result: ReplayResult) -> str:
         lines.append(f'<li class="cause">{what} at {fault.time:.3f} s: {escape(fault.fault)}</li>')
     lines += [f'<li class="warning">warning: {escape(line)}</li>' for line in result.warnings]
     how = (
-        "A recording, through the whole Supervisor"
+        "A recording, with the node's modes and guards"
         if result.recording
         else "A run file, through the bare policy with no guards"
         if result.run_file
@@ -69,7 +69,7 @@ def _verdict(result: ReplayResult) -> str:
     summary = (
         ""
         if result.error
-        else f'<p class="note">{how}. {result.ticks} ticks over {result.seconds:.2f} s.</p>'
+        else f'<p class="note">{how}. {result.seconds:.2f} s were read, and {result.ticks} ticks gave a command.</p>'
     )
     return (
         f'<h2>{escape(str(result.bag))}</h2><div class="verdict"><p>{_badge(result)} {escape(result.verdict)}</p>'

@@ -53,7 +53,7 @@ class TimeView:
             charts = line_chart(curves, self._axis, name, (_NARROW, 150))
             if largest:
                 error, scale = {"error": self._curve("error", name)}, (-largest, largest)
-                charts += line_chart(error, self._axis, f"error of {name}", (_NARROW, 80), include=scale)
+                charts += line_chart(error, self._axis, f"error of {name}", (_NARROW, 95), include=scale)
             first = ' class="first"' if result.difference and result.difference.joint == name else ""
             caption = f'{escape(name)} <span class="note">{"rad/s" if is_wheel else "rad"}</span>'
             figures.append(f"<figure{first}><figcaption>{caption}</figcaption>{charts}</figure>")
