@@ -13,12 +13,12 @@ from rich.live import Live
 from policy_runner.cli.reporting import console, error_console, print_json
 from policy_runner.control.settings import Settings
 from policy_runner.control.supervisor import Supervisor
-from policy_runner.core.errors import CheckError, require
+from policy_runner.core.errors import CheckError
 from policy_runner.core.files import check_writable
 from policy_runner.core.typed import convert
 from policy_runner.policy.loading import load_policies
 from policy_runner.ros.pair import run_pair
-from policy_runner.sim.graphics import choose_offscreen_backend
+from policy_runner.sim.graphics import choose_offscreen_backend, import_mujoco
 from policy_runner.sim.outcome import Progress, SimOutcome
 from policy_runner.sim.scenario import Scenario
 
@@ -30,7 +30,7 @@ def make_scenario(video: Path | None, force: bool, **fields: Any) -> Scenario:
     if video:
         check_writable(video, force)
         choose_offscreen_backend()
-    require("mujoco", "sim")
+    import_mujoco()
     return convert({**fields, "video": str(video or "")}, Scenario, "option")
 
 

@@ -67,6 +67,8 @@ class TickLoop:
         gc.collect()
         gc.freeze()  # a full collection then skips all that loading made, and stays far below a period
         self._look_around()
+        if self._stop.raised:
+            return
         policy = node.policies[node.latest.policy]
         log.info(
             "ready: %s at %g Hz on %s, threads: %d%s",

@@ -17,7 +17,6 @@ from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import Trigger
 
 from policy_runner.control.robot_spec import RobotSpec
-from policy_runner.core.errors import require
 from policy_runner.core.files import check_writable
 from policy_runner.core.typed import Record
 from policy_runner.interfaces import messages
@@ -31,7 +30,7 @@ from policy_runner.ros.settings import SimNodeSettings
 from policy_runner.ros.stop_flag import StopFlag
 from policy_runner.sim.drivers.controllers import ControllerDriver
 from policy_runner.sim.drivers.table import DriverSettings, build_driver
-from policy_runner.sim.graphics import choose_offscreen_backend
+from policy_runner.sim.graphics import choose_offscreen_backend, import_mujoco
 from policy_runner.sim.pacing import Pacer
 from policy_runner.sim.scenario import DEMO_POLICY, Scenario
 
@@ -56,7 +55,7 @@ class SimNode:
         if scenario.video:
             check_writable(Path(scenario.video).expanduser(), settings.overwrite)
             choose_offscreen_backend()
-        require("mujoco", "sim")
+        import_mujoco()
         from policy_runner.sim.world import World
 
         robot = RobotSpec(
@@ -114,7 +113,8 @@ class SimNode:
         """Until the scenario ends or a signal comes. Returns the exit code: 1 for a fall."""
         world, settings, pacer = self._world, self._settings, Pacer()
         steps = self._period_steps if settings.lock_step else max(1, world.steps_in(1 / settings.sensor_rate))
-        log.info("ready: %s", "lock step" if settings.lock_step else "real time")
+        if not self._stop.raised:
+            log.info("ready: %s", "lock step" if settings.lock_step else "real time")
         for assumption in world.robot.assumptions:
             log.warning("assumed: %s", assumption)
         was_timed_out = False

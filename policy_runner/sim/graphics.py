@@ -1,8 +1,11 @@
-"""What this machine can draw on. MuJoCo fixes its OpenGL backend on import, so this must not import it."""
+"""What this machine can draw on. MuJoCo fixes its OpenGL backend on import, so choose that first."""
 
 import ctypes.util
 import os
 import sys
+
+from policy_runner.core.errors import require
+from policy_runner.core.signals import signals_held
 
 
 def has_display() -> bool:
@@ -16,3 +19,9 @@ def choose_offscreen_backend() -> None:
             if ctypes.util.find_library(library):
                 os.environ["MUJOCO_GL"] = backend
                 return
+
+
+def import_mujoco() -> None:
+    """glfw, which comes with it, starts a second Python, where a Ctrl-C would print a traceback."""
+    with signals_held():
+        require("mujoco", "sim")

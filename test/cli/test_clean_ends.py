@@ -34,6 +34,11 @@ sys.addaudithook(hook)
 from {module} import {function}
 {function}()
 """
+CTRL_C_IN_A_CHILD = """
+import os, signal, sys
+if "glfwGetVersion" in sys.orig_argv[-1]:
+    os.killpg(0, signal.SIGINT)
+"""
 ODD = "\x1b]0;title\x07\x9b2J\r\n\u202e"
 SPELT = r"\x1b]0;title\x07\x9b2J\r\n\u202e"
 
@@ -105,7 +110,15 @@ def test_ctrl_c_while_a_node_loads_is_an_ordinary_stop(walker):
     need_rclpy()
     arguments = ["--ros-args", "-p", f"policy:={walker}"]
     done = signalled("policy_node", signal.SIGINT, "import", "logging", *arguments)
-    assert done.returncode == 0 and "Traceback" not in done.stderr
+    assert done.returncode == 0 and "Traceback" not in done.stderr and "ready" not in done.stderr
+
+
+def test_ctrl_c_does_not_reach_the_python_that_glfw_starts(tmp_path):
+    pytest.importorskip("mujoco")
+    (tmp_path / "sitecustomize.py").write_text(CTRL_C_IN_A_CHILD)
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path), "MUJOCO_GL": "glfw"}
+    done = run_command("policy-runner", "demo", env=environment, start_new_session=True)
+    assert (done.returncode, done.stderr) == (130, "")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])

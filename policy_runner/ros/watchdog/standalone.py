@@ -34,7 +34,8 @@ def watch_topic(ros: Any, settings: StandaloneSettings, stop: StopFlag) -> None:
     topic, qos = f"{settings.node}/{HEARTBEAT_TOPIC}", topics.listening(_QUEUE)
     heartbeats = ros.create_subscription(UInt8MultiArray, topic, lambda data: None, qos, raw=True)
     trips = ros.create_publisher(String, f"{settings.node}/{TRIP_TOPIC}", 1)
-    log.info("ready: watching %s", ros.resolve_topic_name(topic))
+    if not stop.raised:
+        log.info("ready: watching %s", ros.resolve_topic_name(topic))
     following = None
     while not stop.raised or monitor.damping:
         time.sleep(min(monitor.act(), _POLL_SECONDS))
