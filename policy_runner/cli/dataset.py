@@ -80,6 +80,7 @@ def _print_report(report: "DatasetReport") -> None:
     console.print(table, soft_wrap=False)
     console.print()
     console.print(
-        f"{report.dataset} holds {report.total_episodes} episodes, {report.total_steps} steps. "
+        f"{report.dataset} holds {report.total_episodes} episode{'s' * (report.total_episodes != 1)}, "
+        f"{report.total_steps} steps. "
         f"Statistics of {report.statistics_of}: {report.statistics}."
     )

@@ -18,7 +18,7 @@ def not_shown(data: Data, runs: Sequence[RecordedRun]) -> list[str]:
         max(np.abs(getattr(run, key)).max() for run in runs) for key in ("obs", "action")
     )
     lines = [
-        f"A clip that was never reached, or the far side of one that was: observations stayed within "
+        f"Whether training clips values at bounds that the run never reached: observations stayed within "
         f"{largest_obs:.3g}, and actions within {largest_action:.3g}.",
         "What training does between two policy steps, such as a torque limit, a filter or a motor model.",
     ]

@@ -45,7 +45,7 @@ def terms_of(folder):
 def test_a_right_contract_is_kept_with_what_no_run_shows(tmp_path, stack):
     report = stack.export(tmp_path, configs=ours(tmp_path))
     assert report.checked_against_run and terms_of(tmp_path)[4]["clip"] == [-100, 100]
-    assert any("clip that was never reached" in line for line in report.not_shown_by_runs)
+    assert any("bounds that the run never reached" in line for line in report.not_shown_by_runs)
 
 
 def test_a_wrong_scale_stops_the_export_with_the_term_the_slot_and_both_values(tmp_path, stack):
