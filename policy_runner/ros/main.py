@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from policy_runner.core.errors import InputError, InstallError, PolicyRunnerError, one_line, printable
@@ -79,8 +80,7 @@ def _run_standalone_watchdog(stop: StopFlag) -> int:
     from policy_runner.ros.watchdog.standalone import StandaloneSettings, watch_topic
     from policy_runner.ros.watchdog.transport import udp_only
 
-    with udp_only():
-        ros = _create_node("policy_watchdog", [StandaloneSettings])
+    ros = _create_node("policy_watchdog", [StandaloneSettings], udp_only)
     settings = declare(ros, StandaloneSettings)
     with never_waiting(_log_to(ros.get_logger().name)):
         watch_topic(ros, settings, stop)
@@ -93,12 +93,13 @@ def _run_sim_node(stop: StopFlag) -> int:
     return SimNode(_create_node("sim_node", PARAMETERS), stop).run()
 
 
-def _create_node(name: str, records: Any) -> Any:
-    from policy_runner.ros.parameters import create_node
+def _create_node(name: str, records: Any, transport: Callable[[], Any] = nullcontext) -> Any:
+    from policy_runner.ros.parameters import check_names, create_node
 
-    _log_to(name)
-    node = create_node(name, records)
+    with transport():
+        node = create_node(name)
     _log_to(node.get_logger().name)
+    check_names(node, records)
     return node
 
 

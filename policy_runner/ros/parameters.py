@@ -22,14 +22,18 @@ R = TypeVar("R", bound=Record)
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 
-def create_node(name: str, records: Iterable[type[Record]]) -> Any:
-    """A node whose given parameters are all fields of `records`: a misspelt guard must not pass silently."""
+def create_node(name: str) -> Any:
+    """A node whose arguments win over its parameter files."""
     options = list(pairwise(sys.argv[sys.argv.index("--ros-args") :] if "--ros-args" in sys.argv else ()))
-    node = rclpy.node.Node(
+    return rclpy.node.Node(
         name,
         cli_args=["--ros-args", *_last_parameters(options)],
         parameter_overrides=[Parameter("dry_run", value=True)] if _asks_for_dry_run(options) else [],
     )
+
+
+def check_names(node: Any, records: Iterable[type[Record]]) -> None:
+    """The given parameters must be fields of `records`: a misspelt guard must not pass silently."""
     known = [field.name for record in records for field in describe_fields(record)]
     groups = {name.partition(".")[0] for name in known}
     for given in _overrides(node):
@@ -38,7 +42,6 @@ def create_node(name: str, records: Iterable[type[Record]]) -> Any:
         if given.partition(".")[0] in groups or difflib.get_close_matches(given, known, cutoff=0.75):
             raise InputError(f"parameter '{given}' is unknown. {suggest(given, known)}")
         log.warning("parameter '%s' is unknown, and ignored", given)  # a `/**` file may serve other nodes too
-    return node
 
 
 def _last_parameters(options: Sequence[tuple[str, str]]) -> list[str]:

@@ -70,7 +70,7 @@ class Example(Record, frozen=True):
     name: str = ""
     axes: list[int] = msgspec.field(default_factory=lambda: [1])
 rclpy.init()
-print(declare(create_node("n", [Example]), Example))
+print(declare(create_node("n"), Example))
 """
     command = [sys.executable, "-c", program, "--ros-args", "--params-file", file]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
@@ -87,7 +87,7 @@ class Example(Record, frozen=True):
     dry_run: bool = False
     limit: int = 0
 rclpy.init()
-print(declare(create_node("n", [Example]), Example))
+print(declare(create_node("n"), Example))
 """
     rules = ["-p", "dry_run:=Y", "-p", "limit:=1"]
     command = [sys.executable, "-c", program, "--ros-args", *rules, "--params-file", file]

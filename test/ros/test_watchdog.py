@@ -2,11 +2,12 @@
 
 import os
 import signal
+import subprocess
 from contextlib import ExitStack, contextmanager
 
 import pytest
 from support.bundles import JOINTS
-from support.environment import run_json
+from support.environment import executable, run_json
 from support.rig_settings import WALL_CLOCK
 from support.unitree import low_state, message_class, motor_rows, write_unitree_bundle
 
@@ -156,6 +157,14 @@ def test_it_stays_off_the_shared_memory_whose_lock_a_suspended_node_may_hold(ros
         watchdog = watchdog_of(rig)
         assert segments(watchdog) == []
         assert watchdog.rlimit(psutil.RLIMIT_FSIZE) == psutil.Process().rlimit(psutil.RLIMIT_FSIZE)
+
+
+def test_staying_off_shared_memory_prints_no_error_and_hides_no_warning(ros):
+    command = ["timeout", "60", executable("policy_watchdog"), "--ros-args", "-p", "colour:=red"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as watchdog:
+        first = watchdog.stderr.readline()
+        watchdog.terminate()
+    assert "parameter 'colour' is unknown" in first
 
 
 def test_its_own_death_is_a_warning_in_a_run_and_refuses_the_next_start(ros, walker, tmp_path):

@@ -28,10 +28,23 @@ def udp_only() -> Iterator[None]:
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
     try:
-        yield
+        with _stderr_muted():  # Fast DDS reports that as three errors, at every start
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         _remove_empty_segment()
+
+
+@contextmanager
+def _stderr_muted() -> Iterator[None]:
+    stderr = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def _remove_empty_segment() -> None:
