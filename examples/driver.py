@@ -6,6 +6,7 @@ import time
 import numpy as np
 import rclpy
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import Float64MultiArray
 
@@ -72,12 +73,13 @@ def by_name(names, values, rows):
 
 
 if __name__ == "__main__":
-    rclpy.init()
-    signal.signal(signal.SIGHUP, signal.default_int_handler)  # a lost SSH session must damp too
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)  # its own can end `spin` in an error
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a lost SSH session must damp too
+        signal.signal(number, signal.default_int_handler)
     driver = Driver(rclpy.create_node("driver"))
     try:
         rclpy.spin(driver.node)
-    except (KeyboardInterrupt, rclpy.executors.ExternalShutdownException):
+    except KeyboardInterrupt:
         pass
     finally:
         driver.damp()
