@@ -79,7 +79,7 @@ def doctor(
         with Bag(bag) as opened:
             capture = capture_bag(opened, setup, seconds, skip)
             findings = examine(setup, capture)
-        if not as_json:
+        if not as_json and (skip or capture.end > seconds - 1e-6):
             console.print(
                 f"Checked {capture.end:.1f} s of the bag's {(opened.end - opened.start) * 1e-9:.1f} s. "
                 "--seconds and --skip choose the part."

@@ -98,6 +98,8 @@ def replay(
         error.exit_code = results[0].exit_code
         raise error
     _print(results, as_json)
+    if out and not as_json:
+        console.print(f"The commands are in {out}.")
     raise typer.Exit(max(result.exit_code for result in results))
 
 

@@ -138,9 +138,7 @@ class ControllerManager(Extension):
         if self._switch.send(deactivate_controllers=[self._controller], strictness=strict):
             log.info("asking %s to deactivate %s", self._manager, self._controller)
         else:
-            log.error(
-                "%s is not there to deactivate %s: it holds its last target", self._manager, self._controller
-            )
+            log.error("%s is not there to deactivate %s, which stays active", self._manager, self._controller)
 
 
 def _controller_on(ros: Any, topic: str) -> tuple[str, str]:
