@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_RETRY_SECONDS = 0.02
+_RETRY_SECONDS = 0.005
 _PATIENCE_SECONDS = 5.0
 
 

@@ -98,12 +98,15 @@ def test_ctrl_c_while_a_command_loads_is_a_quiet_130(name, module, arguments):
     assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
 
 
-def test_ctrl_c_in_a_late_import_is_a_quiet_130(tmp_path, runs):
+def test_ctrl_c_in_a_late_import_is_a_quiet_130(tmp_path):
+    pytest.importorskip("h5py")
+    # The signal waits for the import to end, so the command must not be over within milliseconds of that.
+    record(bag := tmp_path / "run" / "bag", "start", 3000, "stop")
     done = signalled(
-        "policy-runner", signal.SIGINT, "import", "h5py._conv", "dataset", runs[0], "-o", tmp_path / "set"
+        "policy-runner", signal.SIGINT, "import", "h5py._conv", "dataset", bag, "-o", tmp_path / "set"
     )
     assert (done.returncode, done.stderr) == (130, "")
-    assert not list(tmp_path.glob(".partial-*"))
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
 def test_ctrl_c_while_a_node_loads_is_an_ordinary_stop(walker):
