@@ -97,7 +97,7 @@ def test_a_stray_publisher_and_nan_effort_change_nothing(rig, ros):
     rig.run()
     assert [rig.step(joint_states=[real, stray]).position for _ in range(8)] == clean
     assert rig.status("joint_states")[1]["dropped"] == "8"
-    assert "no velocities" in rig.log
+    rig.wait(lambda: "no velocities" in rig.log)
 
 
 def test_cmd_vel_trouble_is_no_fault(rig):
@@ -108,6 +108,7 @@ def test_cmd_vel_trouble_is_no_fault(rig):
         rig.step(cmd_vel=Twist(linear=Vector3(x=x)))
     for _ in range(30):
         rig.step()
+    rig.wait(lambda: "exceeds the trained range" in rig.log)
     assert rig.mode == "run" and rig.log.count("exceeds the trained range") == 1
 
 

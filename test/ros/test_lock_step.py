@@ -56,7 +56,7 @@ def test_joints_sent_in_parts_are_merged(rig, ros, walker):
 
 def test_samples_that_follow_their_clock_are_waited_for(rig, ros, walker):
     rig.stand()
-    for _ in range(60):  # long enough to be known as regular, whatever came before
+    for _ in range(100):  # long enough to be known as regular, whatever came before
         rig.step()
     rig.call("start")
     state, count = next(random_states(1)), len(rig.targets)

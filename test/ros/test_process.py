@@ -104,14 +104,14 @@ def test_while_waiting_it_says_what_is_missing_and_who_offers_what(ros, walker, 
     with ros.open_rig(tmp_path, walker, realtime__cpus=[4000], blend_time=2) as rig:
         rig.healthy = {"joint_states": lambda: ros.joint_state([0, 0], names=["hip", "Knee"])}
         rig.wait(lambda: "no /clock has come" in rig.log and "waiting for /imu" in rig.log, rig.sense)
-        assert "nobody publishes it" in rig.log
+        rig.wait(lambda: "nobody publishes it" in rig.log)
         rig.wait(lambda: "Knee" in rig.call("start").message, rig.sense)
         reply = rig.call("start")
         assert not reply.success and "no /clock" in reply.message
         assert "missing joints knee, ankle" in reply.message and "joints seen: hip, Knee" in reply.message
         rig.node.create_publisher(ros.Imu, "imu", ros.BEST_EFFORT)
         rig.wait(lambda: "/test_robot offers sensor_msgs/msg/Imu, best_effort, volatile" in rig.log)
-        assert "not permitted to pin" in rig.log and "blend_time is 2 s" in rig.log
+        rig.wait(lambda: "not permitted to pin" in rig.log and "blend_time is 2 s" in rig.log)
         assert rig.targets == []
 
 

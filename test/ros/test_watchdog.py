@@ -171,7 +171,8 @@ def test_its_own_death_is_a_warning_in_a_run_and_refuses_the_next_start(ros, wal
     with running(ros, tmp_path, walker) as rig:
         watchdog_of(rig).kill()
         rig.wait(lambda: "has ended" in rig.status("watchdog", rig.sense)[0].message)
-        assert rig.mode == "run" and "the watchdog has ended" in rig.log
+        rig.wait(lambda: "the watchdog has ended" in rig.log, rig.sense)
+        assert rig.mode == "run"
         rig.call("stop")
         reply = rig.call("start")
         assert not reply.success and "watchdog has ended" in reply.message
