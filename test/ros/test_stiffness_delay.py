@@ -13,7 +13,7 @@ def test_kp_rises_a_tick_after_its_target_at_every_start_and_falls_at_once(ros, 
         rig.spin(0.5)
         for pose in (np.add(DEFAULT_POSE, 0.2), np.add(DEFAULT_POSE, -0.2)):  # it was moved while it was limp
             rig.healthy["joint_states"] = lambda pose=pose: ros.joint_state(pose)
-            rig.wait(lambda: rig.step(answered=False) or rig.call("stand").success)
+            rig.request_stand()
             kp.clear()
             np.testing.assert_allclose(rig.step().data, pose, atol=0.02)
             assert not any(rig.wait(lambda: kp)[0].data)

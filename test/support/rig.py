@@ -3,6 +3,7 @@
 Import this only after `need_rclpy()`.
 """
 
+import itertools
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -176,13 +177,24 @@ class Rig(Graph):
         self.call("stop")
         assert self.call("reset").success
         self.wait(lambda: self.mode == "passive" and not self.fault)
-        self.wait(lambda: self.step(answered=False) or self.call("stand").success)
+        self.request_stand()
         self.wait(lambda: self.mode == "stand", self.step)
+
+    def request_stand(self):
+        """The clock stays: a tick that came after the request would put every later `step` one target behind."""
+        stamps = itertools.count(self.time_ns + 1)  # a sample under a repeated stamp is no news
+
+        def accepted():
+            self.sense(next(stamps))
+            self.spin(0.03, self.publish_clock)
+            return self.call("stand").success
+
+        self.wait(accepted)
 
     def run(self):
         """From any mode to just before the policy's first tick."""
         self.stand()
-        assert self.call("start").success
+        assert self.call("start").success, self.log
         self.wait(lambda: self.mode == "run")
 
     def status(self, part, meanwhile=None):
