@@ -1,5 +1,6 @@
 """The state machine: the same frames give the same commands. docs/safety.md has its table of transitions."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 
@@ -112,6 +113,14 @@ class Supervisor:
         elif state.mode == "passive" and any(event.kind == "damp" for event in frame.events):
             command = JointCommand(self.robot.damping_command(self._believable_position(frame)))
         return Tick(state.mode, command, state.fault, state.policy, replies, self._warnings, self._estimate)
+
+    def rehearse(self, frame: Frame) -> None:
+        """Run the guards on `frame` only to warm the CPU's caches. No later tick is changed by it."""
+        state = copy.copy(self._state)
+        self.guards.watch(frame, state)
+        self.guards.check_frame(frame)
+        if state.command is not None:
+            self.guards.check_command(state.command, frame.joint_pos)
 
     def why_not_ready(self, frame: Frame) -> str:
         """What would refuse a start on this frame, or ""."""

@@ -72,7 +72,7 @@ class LoadedPolicy:
         self._anchored = contract.chunk.relative_to == "observed"
         self._observed_pos = np.zeros(len(self.joint_names))  # when the model was last asked for a chunk
         self.background = False
-        self.quick = False  # running the model twice a tick costs next to nothing
+        self.quick = False  # running the model again ahead of a tick costs next to nothing
         self.job: InferenceJob | None = None
         self._jobs_started = 0
         self.self_tested = self._run_selftests()
@@ -147,7 +147,10 @@ class LoadedPolicy:
         """Run a quick model on its last inputs. Nothing is committed, and the next tick overwrites the result."""
         if self.quick and self._every_tick and not self.background:
             with contextlib.suppress(Exception):  # a real tick reports it
-                self._last.onnx.run()
+                for _ in range(2):  # the cache does not keep all that has been read only once
+                    self._last.onnx.run()
+            if not self._filter.active:
+                self.actions.apply(self.raw_actions, self.signals.joint_pos, self.signals.last_action.copy())
 
     def receive(self, number: int) -> None:
         """Take the result of a background job. One from before a reset is dropped."""

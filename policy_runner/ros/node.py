@@ -206,10 +206,7 @@ class PolicyNode:
         """
         self._supervisor.policy.rehearse()
         self.executor.drain()
-        guards, frame = self._supervisor.guards, self.inputs.frame(self.now(), (), False)
-        guards.check_frame(frame)
-        if self.latest.command is not None:
-            guards.check_command(self.latest.command.rows, frame.joint_pos)
+        self._supervisor.rehearse(self.inputs.frame(self.now(), (), False))
 
     def watch_graph(self) -> None:
         self._subscriptions.follow_types()
