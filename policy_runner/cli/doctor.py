@@ -79,9 +79,10 @@ def doctor(
         with Bag(bag) as opened:
             capture = capture_bag(opened, setup, seconds, skip)
             findings = examine(setup, capture)
-        if not as_json and (skip or capture.end > seconds - 1e-6):
+        seconds = capture.end
+        if not as_json and capture.more_in_bag:
             console.print(
-                f"Checked {capture.end:.1f} s of the bag's {(opened.end - opened.start) * 1e-9:.1f} s. "
+                f"Checked {seconds:.1f} s of the bag's {(opened.end - opened.start) * 1e-9:.1f} s. "
                 "--seconds and --skip choose the part."
             )
         for warning in opened.warnings:
@@ -89,7 +90,8 @@ def doctor(
     ok = not any(each.status == "fail" or (strict and each.status == "warn") for each in findings.values())
     if as_json:
         checks = [{"name": name, **asdict(each)} for name, each in findings.items()]
-        print_json({"ok": ok, "checked_against_run": setup.policy.checked_against_run, "checks": checks})
+        checked = setup.policy.checked_against_run
+        print_json({"ok": ok, "seconds": seconds, "checked_against_run": checked, "checks": checks})
     else:
         _print_checklist(findings)
         console.print(run_check_line(setup.policy.checked_against_run))

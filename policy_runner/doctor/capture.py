@@ -54,6 +54,7 @@ class Capture:
     types: dict[str, list[str]] = field(default_factory=dict)  # of every topic that has a publisher
     heard: dict[str, list[Heard] | HeardInBag] = field(default_factory=dict)
     end: float = 0.0
+    more_in_bag: bool = False  # than the part that was asked for
     publishers: dict[str, list[Endpoint]] = field(default_factory=dict)
     subscribers: dict[str, list[Endpoint]] = field(default_factory=dict)
     missing_packages: dict[str, str] = field(default_factory=dict)  # why a topic could not be listened to
@@ -76,6 +77,7 @@ def capture_bag(bag: Bag, setup: NodeSetup, seconds: float, skip: float = 0.0) -
     if start > bag.end:
         raise InputError(f"--skip: {bag.path} is only {(bag.end - bag.start) * 1e-9:.1f} s long. Skip less.")
     end = min(bag.end, start + round(seconds * 1e9))
+    capture.more_in_bag = skip > 0 or end < bag.end
 
     def messages(*topics: str) -> Iterator[tuple[str, Heard]]:
         for name, kind, time, data in bag.messages(name for name in spelt if spelt[name] in topics):

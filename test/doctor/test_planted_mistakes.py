@@ -287,6 +287,9 @@ def test_the_command_says_how_much_of_a_bag_it_checked(tmp_path):
     bag = write_topics(tmp_path / "bag", as_topics(simulate()))
     done = run_command("policy-runner", "doctor", DEMO_POLICY, "--bag", bag, "--seconds", 1.5)
     assert "Checked 1.5 s of the bag's" in done.stdout
+    command = "policy-runner", "doctor", DEMO_POLICY, "--bag", bag, "--seconds"
+    assert "Checked" not in run_command(*command, 600).stdout
+    assert run_json(*command, 1.5)["seconds"] == pytest.approx(1.5)
 
 
 @pytest.mark.parametrize(
