@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["JointCommand", "ObservationTerm", "Policy", "PolicyRunnerError", "RobotState", "SonicAgent"]
 
 # onnxruntime reads this once, on import. Set here, it also covers an import by torch, a plug-in or a child process.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
 
 # Imported on first use, so that a node has its signal handlers in place before anything slow is loaded.
 _MODULES = {

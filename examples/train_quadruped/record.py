@@ -1,12 +1,14 @@
 """Record a run for `policy-export --run`: what the training environment sensed, observed and commanded."""
 
 import argparse
+from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from contract import JOINTS, KD, KP, TICK
 from environment import Walk
+
+from policy_runner.policy.inference.runtime import Runtime, open_session
 
 # One command a step. Each axis moves, and the stops show what the gait clock does while the robot stands.
 COMMANDS = np.repeat([(0.5, 0, 0), (0, 0, 0), (0.3, 0.2, -0.15), (0, 0, 0), (-0.2, -0.1, 0.4)], 60, axis=0)
@@ -27,7 +29,7 @@ class QuietWalk(Walk):
 
 
 def record(model: str) -> dict[str, np.ndarray]:
-    session, env, rows = onnxruntime.InferenceSession(model), QuietWalk(), []
+    session, env, rows = open_session(Path(model), Runtime()), QuietWalk(), []
     for next_command in COMMANDS[1:]:
         obs = env.get_observations()["policy"].numpy()
         action = session.run(None, {"obs": obs})[0]

@@ -37,7 +37,10 @@ def test_nothing_is_written_unless_the_user_turns_telemetry_on(walker, tmp_path)
         pytest.skip("this onnxruntime has no telemetry to turn off")
 
 
-@pytest.mark.parametrize(("chosen", "expected"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
+@pytest.mark.parametrize(
+    ("chosen", "expected"),
+    [({}, "1"), ({"ORT_DISABLE_TELEMETRY": ""}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")],
+)
 def test_importing_the_package_sets_the_switch_unless_the_user_has(chosen, expected):
     code = "import os, policy_runner; print(os.environ['ORT_DISABLE_TELEMETRY'])"
     environment = {"PYTHONPATH": str(ROOT), **chosen}
