@@ -75,7 +75,20 @@ class OnnxCopy:
         facts = {
             f"{name} takes {n} values": "the least that the graph runs on" for name, n in self.widths.items()
         }
-        return ConvertedModel("ONNX model", self.architecture, test, error, facts=facts, notes=notes)
+        warnings = self._random_outputs(source, probe, expected)
+        return ConvertedModel(
+            "ONNX model", self.architecture, test, error, facts=facts, notes=notes, warnings=warnings
+        )
+
+    def _random_outputs(self, source: OnnxModel, probe: Tensors, first: Tensors) -> list[str]:
+        source.reset()
+        again = _run(source, probe)
+        return [
+            f"'{name}' of {self.source.name} is drawn at random, so no recording will replay, and the self-test "
+            "may fail at load. Export the mean action alone."
+            for name in first
+            if not _close(again, {name: first[name]}, self.tolerance)
+        ]
 
     def _check_batch(self, written: OnnxModel, inputs: Tensors, expected: Tensors) -> None:
         """Rows that are run together must give what each gave alone."""

@@ -21,6 +21,21 @@ def run(tmp_path):
     return Run(tmp_path, 45, 12, deploy=go2_deploy())
 
 
+def test_a_model_that_samples_its_action_is_warned_of(run):
+    assert not any("at random" in warning for warning in run.export("go2").warnings)
+    nodes = [
+        make_node("MatMul", ["obs", "w"], ["mean"]),
+        make_node("RandomNormalLike", ["mean"], ["noise"], seed=1.0),
+        make_node("Add", ["mean", "noise"], ["actions"]),
+    ]
+    save_model(
+        run.source, nodes, {"obs": [1, 45]}, {"actions": [1, 12]}, {"w": np.ones((45, 12), np.float32)}
+    )
+    assert any(
+        "'actions' of policy.onnx is drawn at random" in warning for warning in run.export("go2").warnings
+    )
+
+
 def test_external_weights_are_folded_into_one_file(run):
     onnx.save(onnx.load(run.source), run.source, save_as_external_data=True, location="policy.onnx.data")
     assert run.export("go2").files == ["policy.onnx", "policy.yaml", "selftest.npz"]
