@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from harness import G1, g1_bundle, open_harness, our_node
 
-SENSOR_RATE = 500
+SENSOR_RATE, POLICY_RATE = 500, 50
 BASELINE, MINIMAL = "textbook, one thread", "minimal Python"
 OURS, REPEATING = "policy_node", "policy_node, `command_rate: 500`"
 
@@ -35,6 +35,8 @@ def measure_nodes(bundle, seconds, rounds, only):
                     runs.append(harness.send_samples(process, seconds, SENSOR_RATE))
                     if harness.mode not in ("", "run"):
                         sys.exit(f"{name} left `run`: this machine is too busy to measure on.")
+                    if len(runs[-1].latencies) < 0.8 * POLICY_RATE * seconds:
+                        sys.exit(f"{name} answered too few samples: this machine is too busy to measure on.")
                     if name.startswith(OURS) and not any(runs[-1].watchdog):
                         sys.exit(f"{name} has no watchdog, so its cost would be missing from the figures.")
     return results
@@ -112,7 +114,7 @@ def main():
         ("median latency with `command_rate: 500` against without", latency[REPEATING] / latency[OURS], 1.05),
     ]
     print("\n| | measured | limit |\n|---|---|---|")
-    missed = [name for name, values, limit in checks if np.median(values) > limit]
+    missed = [name for name, values, limit in checks if not np.median(values) <= limit]
     for name, values, limit in checks:
         print(f"| {name} | {spread(values)} | {limit:g}{': MISSED' * (name in missed)} |")
     sys.exit(bool(missed))

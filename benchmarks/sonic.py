@@ -128,7 +128,7 @@ def main():
         for what, figure, most in zip(
             ("median", "CPU", "error"), figures, TARGETS.get(name, ()), strict=False
         ):
-            misses += [f"{name}: {what} {figure:.2g} is above {most}"] if figure > most else []
+            misses += [f"{name}: {what} {figure:.2g} is above {most}"] if not figure <= most else []
     print(
         f"\n{same} of {tokens} tokens are identical to the whole graph's, over all three modes.",
         *notes,
