@@ -29,7 +29,7 @@ def bench(
     p50, p99, worst = (1e3 * np.percentile(time_policy(policy, seconds), [50, 99, 100])).tolist()
     period, budget = 1e3 * policy.period, 1e3 * time_budget(policy)
     fits, count = p99 <= budget, policy.runtime.threads
-    forms = {} if fits or policy.provider != CPU else time_smaller_weights(policy, seconds)
+    forms = {} if fits or policy.provider != CPU else time_smaller_weights(policy, seconds, threads == "0")
     forms_p99 = {form: 1e3 * float(np.percentile(times, 99)) for form, times in forms.items()}
     needed = next((form for form, time in forms_p99.items() if time <= budget), None)
     if as_json:

@@ -61,6 +61,7 @@ class LoadedPolicy:
         self.action_output = self._find_action_output()
         self._output = self._last.onnx.outputs[self.action_output].reshape(-1)
         self.raw_actions = np.zeros(self._output.size)  # the newest [C * A], before any clip
+        self.action = self.raw_actions  # [A]: the row of it that belongs to this tick
         self.chunk_length = self._output.size // self.actions.size
         self._chunks = ChunkPlayer(contract.chunk, self.chunk_length)
         if (contract.chunk.horizon or 0) > self.chunk_length + contract.chunk.max_repeat:
@@ -98,8 +99,12 @@ class LoadedPolicy:
         command: Sequence[float] | None,
         inputs: Mapping[str, Array],
         linear_acceleration: Sequence[float] | None = None,
+        forced_action: Array | None = None,
     ) -> JointCommand | None:
-        """One tick, on values of the right sizes. None only while a first background chunk is awaited."""
+        """One tick, on values of the right sizes. None only while a first background chunk is awaited.
+
+        `forced_action` [A] is acted on in place of the model's, which is still left in `action`.
+        """
         signals, needs = self.signals, self.needs
         signals.joint_pos[...] = joint_pos
         signals.joint_vel[...] = joint_vel
@@ -123,25 +128,32 @@ class LoadedPolicy:
             self._last.onnx.run()
             self._take_output()
             signals.step += 1
-            return self.actions.apply(self.raw_actions, signals.joint_pos, signals.last_action)
-        row = self._chunk_row(signals.step)
-        signals.step += 1
-        if row is None:
-            return None
-        action, observed_pos = row[: self.actions.size], row[self.actions.size :]
-        return self.actions.apply(
-            action, observed_pos if self._anchored else signals.joint_pos, signals.last_action
-        )
+            self.action, origin = self.raw_actions, signals.joint_pos
+        else:
+            row = self._chunk_row(signals.step)
+            signals.step += 1
+            if row is None:
+                return None
+            self.action = row[: self.actions.size]
+            origin = row[self.actions.size :] if self._anchored else signals.joint_pos
+        action = self.action if forced_action is None else forced_action
+        return self.actions.apply(action, origin, signals.last_action)
 
     def advance_on(
-        self, frame: Frame, indices: NDArray[np.intp] | None, command: Sequence[float] | None
+        self,
+        frame: Frame,
+        indices: NDArray[np.intp] | None,
+        command: Sequence[float] | None,
+        forced_action: Array | None = None,
     ) -> JointCommand | None:
         """`advance` on a frame, in which this policy's joints lie at `indices`; None if it has just those."""
         position, velocity = frame.joint_pos, frame.joint_vel
         if indices is not None:
             position, velocity = position[indices], velocity[indices]
         body = frame.orientation, frame.angular_velocity, frame.linear_velocity
-        return self.advance(position, velocity, *body, command, frame.inputs, frame.linear_acceleration)
+        return self.advance(
+            position, velocity, *body, command, frame.inputs, frame.linear_acceleration, forced_action
+        )
 
     def rehearse(self) -> None:
         """Run a quick model on its last inputs. Nothing is committed, and the next tick overwrites the result."""

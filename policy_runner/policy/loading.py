@@ -28,6 +28,11 @@ def open_bundle(path: str | Path) -> Bundle:
     return load_bundle(path)
 
 
+def threads_by_size(bundle: Bundle) -> int:
+    files = [file for model in bundle.contract.models for file in bundle.folder.glob(f"{model.file}*")]
+    return default_threads(sum(file.stat().st_size for file in files if file.is_file()))
+
+
 def load_policy(
     path: str | Path,
     threads: int | str = 0,
@@ -55,8 +60,7 @@ def load_policy(
             f"threads: {threads!r} is not a count. Give a whole number, 0 for the default, or auto."
         )
     elif int(threads) == 0:
-        files = [file for model in bundle.contract.models for file in bundle.folder.glob(f"{model.file}*")]
-        count = default_threads(sum(file.stat().st_size for file in files))
+        count = threads_by_size(bundle)
     else:
         count = min(int(threads), usable_cpus())
         if count < int(threads):

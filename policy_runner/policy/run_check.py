@@ -12,6 +12,7 @@ from policy_runner.bundle.run_file import RecordedRun
 from policy_runner.core.errors import InputError
 from policy_runner.core.state import Array, JointCommand
 from policy_runner.policy.loaded_policy import LoadedPolicy
+from policy_runner.policy.observation.basic_terms import ModelOutput
 from policy_runner.policy.observation.layout import slot_meaning
 from policy_runner.policy.observation.observer import Observer
 from policy_runner.policy.run_frames import in_policy_order, run_frames
@@ -62,10 +63,12 @@ class Disagreement:
 
 
 def first_disagreement(
-    policy: LoadedPolicy, run: RecordedRun, tolerance: float = TOLERANCE
+    policy: LoadedPolicy, run: RecordedRun, tolerance: float = TOLERANCE, model_tolerance: float | None = None
 ) -> Disagreement | None:
     """The first value that differs, in the order of cause and effect. The policy is reset before and after.
 
+    `model_tolerance` is for smaller weights, and holds for the models' outputs alone. The policy then acts on the
+    run's actions, so that its observations and targets can still meet `tolerance`.
     Raises InputError if the run lacks a joint or an array that the policy reads.
     """
     has_action = shares_action(policy, run)
@@ -79,12 +82,19 @@ def first_disagreement(
         return Disagreement("rate", 1.0 / policy.period, 1.0 / run.period)
     observed = recorded_inputs(policy, run)
     recorded = recorded_commands(policy, run)
+    forced = None if model_tolerance is None else recorded_actions(policy, run)
+    outputs_tolerance = model_tolerance or tolerance
+    tolerances = [np.where(each.from_models, outputs_tolerance, tolerance) for each in observed]
     try:
-        for row, command in enumerate(step_through(policy, run)):
-            for each in observed:
-                if found := each.disagreement(row, tolerance):
+        for row, command in enumerate(step_through(policy, run, forced)):
+            for each, within in zip(observed, tolerances, strict=True):
+                if found := each.disagreement(row, within):
                     return found
-            if has_action and (found := follow_action(policy, run, row, tolerance)):
+            if forced is not None:
+                found = _action_disagreement(policy, forced[row], row, outputs_tolerance)
+            else:
+                found = follow_action(policy, run, row, tolerance) if has_action else None
+            if found:
                 return found
             ours, theirs = command.rows.ravel(), recorded[row].ravel()
             index = _first_off(ours, np.where(np.isnan(theirs), ours, theirs), tolerance)
@@ -105,6 +115,12 @@ def shares_action(policy: LoadedPolicy, run: RecordedRun) -> bool:
     """
     gives_targets = (policy.actions.scale == 1).all() and not policy.actions.offset.any()
     return not gives_targets or recorded_targets(policy, run) is None or bool(recorded_inputs(policy, run))
+
+
+def recorded_actions(policy: LoadedPolicy, run: RecordedRun) -> Array:
+    """[N, A]: what the model's output was in the run."""
+    targets = None if shares_action(policy, run) else recorded_targets(policy, run)
+    return run.action if targets is None else targets
 
 
 def recorded_targets(policy: LoadedPolicy, run: RecordedRun) -> Array | None:
@@ -129,12 +145,17 @@ def recorded_commands(policy: LoadedPolicy, run: RecordedRun) -> Array:
     return commands
 
 
-def step_through(policy: LoadedPolicy, run: RecordedRun) -> Iterator[JointCommand]:
-    """Reset the policy, and give its command for each row of the run's sensors."""
+def step_through(
+    policy: LoadedPolicy, run: RecordedRun, actions: Array | None = None
+) -> Iterator[JointCommand]:
+    """Reset the policy, and give its command for each row of the run's sensors.
+
+    With `actions` [N, A], it acts on those in place of its model's.
+    """
     policy.reset()
     for row, frame in enumerate(run_frames(policy, run, policy.needs)):
         try:
-            command = policy.advance_on(frame, None, frame.command)
+            command = policy.advance_on(frame, None, frame.command, None if actions is None else actions[row])
         except InputError as error:
             raise run.error(f"row {row}", str(error)) from None
         assert command is not None  # only the node runs models in the background
@@ -151,7 +172,14 @@ class RecordedInput:
     tensor: NDArray[Any]  # the model's own buffer, flat
     slots: NDArray[np.intp]
 
-    def disagreement(self, row: int, tolerance: float) -> Disagreement | None:
+    @property
+    def from_models(self) -> NDArray[np.bool_]:
+        """Which of its columns hold an earlier model's output."""
+        terms = [self.observer.terms[index] for index, _ in self.observer.history.blocks]
+        is_output = [isinstance(term, ModelOutput) for term in terms]
+        return np.repeat(is_output, [term.size for term in terms])[self.slots]
+
+    def disagreement(self, row: int, tolerance: Array) -> Disagreement | None:
         ours = self.tensor[self.slots]
         column = _first_off(ours, self.rows[row], tolerance)
         if column is None:
@@ -210,15 +238,23 @@ def follow_action(policy: LoadedPolicy, run: RecordedRun, row: int, tolerance: f
 
     The recorded robot does not answer our action, so rounding could otherwise grow by way of `last_action`.
     """
-    ours, recorded = policy.signals.last_action, policy.actions.clipped(run.action[row])
+    found = _action_disagreement(policy, run.action[row], row, tolerance)
+    if not found:
+        policy.signals.last_action[...] = policy.actions.clipped(run.action[row])
+    return found
+
+
+def _action_disagreement(
+    policy: LoadedPolicy, action: Array, row: int, tolerance: float
+) -> Disagreement | None:
+    ours, recorded = policy.actions.clipped(policy.action), policy.actions.clipped(action)
     slot = _first_off(ours, recorded, tolerance)
-    if slot is not None:
-        joint = policy.actions.targets[slot][1]
-        return Disagreement("action", float(ours[slot]), float(recorded[slot]), row, joint, slot)
-    ours[...] = recorded
-    return None
+    if slot is None:
+        return None
+    joint = policy.actions.targets[slot][1]
+    return Disagreement("action", float(ours[slot]), float(recorded[slot]), row, joint, slot)
 
 
-def _first_off(ours: NDArray[Any], recorded: Array, tolerance: float) -> int | None:
+def _first_off(ours: NDArray[Any], recorded: Array, tolerance: float | Array) -> int | None:
     agrees = np.abs(ours - recorded) <= tolerance * (1.0 + np.abs(recorded))
     return None if agrees.all() else int(np.argmin(agrees))

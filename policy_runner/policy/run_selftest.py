@@ -31,7 +31,7 @@ def check_kept_runs(policy: LoadedPolicy) -> None:
         return
     for run in kept.runs:
         try:
-            problem: object = first_disagreement(policy, run, kept.tolerance)
+            problem: object = first_disagreement(policy, run, kept.tolerance, kept.model_tolerance)
         except (InputError, CheckError) as error:
             problem = str(error).removeprefix(f"{run.path}: ")
         if problem:

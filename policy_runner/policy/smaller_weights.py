@@ -9,28 +9,35 @@ from pathlib import Path
 from policy_runner.bundle.selftest import SELFTEST_FILE
 from policy_runner.core.errors import InputError
 from policy_runner.policy.loaded_policy import LoadedPolicy
+from policy_runner.policy.loading import threads_by_size
 from policy_runner.policy.timing import time_policy
 
 log = logging.getLogger(__name__)
 
 
-def time_smaller_weights(policy: LoadedPolicy, seconds: float) -> dict[str, list[float]]:
-    """Seconds for each step, by form, the more exact first. Empty for a model with no large float32 layers."""
+def time_smaller_weights(policy: LoadedPolicy, seconds: float, by_size: bool) -> dict[str, list[float]]:
+    """Seconds for each step, by form, the more exact first. Empty for a model with no large float32 layers.
+
+    With `by_size`, each form gets the threads that it would get by default, which may be fewer than `policy` has.
+    """
     from policy_runner.policy.inference.weights import FORMS, LARGE, write_weights  # imports onnx
 
-    bundle, timings = policy.bundle, {}
-    files = [model.file for model in bundle.contract.models if not model.quantised]
+    source, timings = policy.bundle.folder, {}
+    files = [model.file for model in policy.bundle.contract.models if not model.quantised]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "bundle")
-        shutil.copytree(
-            bundle.folder, folder, ignore=shutil.ignore_patterns(SELFTEST_FILE), copy_function=shutil.copyfile
-        )
+        copy = replace(policy.bundle, folder=Path(scratch, "bundle"))
+        shutil.copytree(source, copy.folder, ignore=_not_copied, copy_function=shutil.copyfile)
         for form in FORMS:
             try:
-                if sum(write_weights(bundle.folder / file, folder / file, form) for file in files) >= LARGE:
-                    timings[form] = time_policy(
-                        LoadedPolicy(replace(bundle, folder=folder), policy.runtime), seconds
-                    )
+                if sum(write_weights(source / file, copy.folder / file, form) for file in files) >= LARGE:
+                    threads = threads_by_size(copy) if by_size else policy.runtime.threads
+                    smaller = LoadedPolicy(copy, replace(policy.runtime, threads=threads))
+                    timings[form] = time_policy(smaller, seconds)
             except InputError as error:
                 log.warning("--weights %s cannot be tried: %s", form, error)
     return timings
+
+
+def _not_copied(folder: str, names: list[str]) -> list[str]:
+    """The self-test, which the smaller weights would fail, and links that lead nowhere."""
+    return [name for name in names if name == SELFTEST_FILE or not Path(folder, name).exists()]

@@ -7,16 +7,18 @@ import numpy as np
 import onnxruntime
 import pytest
 import typer
+import yaml
 from onnx.helper import make_node
 from onnx.numpy_helper import from_array
-from support.bundles import contract, random_states, save_model, write_bundle, write_walker
+from support.bundles import DEFAULT_POSE, contract, random_states, save_model, write_bundle, write_walker
 from support.corpus_bundles import POLICIES
+from support.run_files import TERMS, record
 
 from policy_runner import Policy
 from policy_runner.cli import bench
 from policy_runner.core.errors import CheckError, InputError
 from policy_runner.export.pipeline import ExportRequest, export_bundle
-from policy_runner.policy import smaller_weights
+from policy_runner.policy import loading, smaller_weights
 from policy_runner.policy.inference.runtime import Runtime, open_session
 from policy_runner.policy.inference.weights import write_weights
 from policy_runner.policy.loading import load_policy
@@ -137,6 +139,67 @@ def test_trained_weights_keep_their_recorded_targets(corpus, tmp_path):
     assert load_policy(tmp_path / "bundle").checked_against_run
 
 
+@pytest.mark.parametrize("form", ["int8", "int12"])
+def test_smaller_weights_leave_the_check_against_a_run_as_strict_on_the_contract(tmp_path, form):
+    actions = [{"target": "accumulated_position", "scale": 0.25}]
+    source = write_bundle(
+        tmp_path / "source", contract(TERMS, {"length": 2, "layout": "frame"}, actions=actions), 24
+    )
+    run = record(source, tmp_path / "run.npz", 200, accumulate=True)
+    report = export_bundle(
+        ExportRequest(source / "policy.onnx", tmp_path / "small", weights=form, runs=[run])
+    )
+    assert "each step of the accumulating position targets" in report.notes[-1]
+    assert load_policy(tmp_path / "small").checked_against_run
+    path = tmp_path / "small/policy.yaml"
+    original = path.read_text()
+    for edit, named in (
+        (lambda data: data["actions"][0].update(scale=0.251), "position target"),
+        (lambda data: data["joints"]["knee"].update(kp=20.01), "kp of knee"),
+        (lambda data: data["joints"]["knee"].update(default=0.5005), "joint_pos_rel"),
+    ):
+        edit(data := yaml.safe_load(original))
+        path.write_text(yaml.safe_dump(data, sort_keys=False))
+        with pytest.raises(InputError, match=f"no longer agrees.*{named}"):
+            load_policy(tmp_path / "small")
+
+
+def write_chain(folder, share):
+    """The head takes only `share` of the encoder's signal, but all of its rounding."""
+    data = contract(["joint_pos", "joint_vel"])
+    latent = {"terms": [{"term": "model_output", "params": {"name": "latent"}}]}
+    models = [
+        {**data["models"][0], "file": "encoder.onnx"},
+        {"file": "policy.onnx", "inputs": {"obs": latent}},
+    ]
+    write_bundle(folder, data | {"models": models}, None)
+    head = np.linalg.svd(W[:6])[2][6:9].T + share * np.linalg.pinv(W[:6])[:, 3:]
+    for file, output, weights in (("encoder.onnx", "latent", W[:6]), ("policy.onnx", "actions", head)):
+        shapes = {"obs": [1, len(weights)]}, {output: [1, weights.shape[1]]}
+        save_model(folder / file, [make_node("MatMul", ["obs", "w"], [output])], *shapes, {"w": weights})
+    return folder
+
+
+def test_the_error_of_a_chain_is_measured_through_all_of_its_models(tmp_path):
+    source = write_chain(tmp_path / "sensitive", 0.02)
+    with pytest.raises(CheckError, match=r"through all models\. The limit is 10%"):
+        export_bundle(ExportRequest(source / "policy.onnx", tmp_path / "small", weights="int8"))
+    source = write_chain(tmp_path / "source", 0.3)
+    report = export_bundle(ExportRequest(source / "policy.onnx", tmp_path / "small", weights="int12"))
+    printed = float(re.search(r"action by ([\d.]+)%", report.notes[-1])[1]) / 100
+    full, small = (
+        np.array([policy.step(state).position - DEFAULT_POSE for state in random_states(200)])
+        for policy in (Policy.load(source), Policy.load(tmp_path / "small"))
+    )
+    assert printed == pytest.approx(np.linalg.norm(small - full) / np.linalg.norm(full), rel=0.3)
+
+
+def test_a_deep_model_has_no_layer_too_small_to_count(tmp_path):
+    nodes = [make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(60)]
+    save_model(tmp_path / "a.onnx", nodes, {"x0": [1, 50]}, {"x60": [1, 50]}, {f"w{i}": W for i in range(60)})
+    assert write_weights(tmp_path / "a.onnx", tmp_path / "b.onnx", "int8") == 60 * W.size
+
+
 def test_bench_names_the_most_exact_form_that_fits(tmp_path, monkeypatch, capsys):
     """Each form is really written and loaded. Only the clock is replaced, by the size of the model's file."""
     folder = write_bundle(tmp_path / "wide", contract(["joint_vel"]), None)
@@ -148,10 +211,14 @@ def test_bench_names_the_most_exact_form_that_fits(tmp_path, monkeypatch, capsys
     shapes = {"a": (3, 1024), "b": (1024, 1024), "c": (1024, 3)}
     weights = {name: np.full(shape, 0.01, np.float32) for name, shape in shapes.items()}
     save_model(folder / "policy.onnx", nodes, {"obs": [1, 3]}, {"actions": [1, 3]}, weights)
+    (folder / "latest").symlink_to("nowhere")
+    monkeypatch.setattr(loading, "default_threads", lambda size: 2 if size > 4e6 else 1)
     for bytes_a_period, needed in ((2e6, "int12"), (1.4e6, "int8"), (1e6, None)):
 
         def timing(policy, seconds, speed=bytes_a_period):
-            return [policy.period * policy.models[0].onnx.path.stat().st_size / speed]
+            size = policy.models[0].onnx.path.stat().st_size
+            assert policy.runtime.threads == loading.default_threads(size)
+            return [policy.period * size / speed]
 
         for module in (bench, smaller_weights):
             monkeypatch.setattr(module, "time_policy", timing)

@@ -4,12 +4,12 @@ import logging
 import shutil
 
 import numpy as np
-import onnxruntime
 import pytest
 import yaml
 from support.bags import replay
-from support.bundles import DEFAULT_POSE, JOINTS, contract, write_bundle
+from support.bundles import JOINTS, contract, write_bundle
 from support.environment import run_command, run_json
+from support.run_files import ROWS, TERMS, record
 
 from policy_runner import Policy
 from policy_runner.bundle.run_file import read_run
@@ -17,25 +17,6 @@ from policy_runner.core.errors import InputError
 from policy_runner.policy.loading import load_policy
 from policy_runner.policy.run_selftest import KEPT_ROWS, keep_runs
 from policy_runner.replay import suspects
-
-TERMS = ["angular_velocity", "joint_pos_rel", {"term": "joint_vel", "scale": 0.05}, "last_action"]
-ROWS = 30
-
-
-def record(bundle, path, rows=ROWS):
-    """Two frames, oldest first. The sensors list the joints backwards."""
-    rng, session = np.random.default_rng(0), onnxruntime.InferenceSession(bundle / "policy.onnx")
-    gyro, q, dq = rng.normal(0, 0.5, (3, rows, 3))
-    frames, obs, actions = [], [], [np.zeros(3)]
-    for k in range(rows):
-        frames.append(np.concatenate([gyro[k], q[k] - DEFAULT_POSE, 0.05 * dq[k], actions[-1]]))
-        obs.append(np.concatenate([frames[max(k - 1, 0)], frames[k]]).astype(np.float32))
-        actions.append(session.run(["actions"], {"obs": obs[-1][None]})[0][0])
-    targets = DEFAULT_POSE + 0.25 * np.array(actions[1:])
-    per_joint = {"joint_pos": q[:, ::-1], "joint_vel": dq[:, ::-1], "joint_target": targets[:, ::-1]}
-    rest = {"t": np.arange(rows) * 0.02, "imu_gyro": gyro, "obs": obs, "action": actions[1:], "kp": 20}
-    np.savez(path, joint_names=JOINTS[::-1], **per_joint, **rest)
-    return path
 
 
 @pytest.fixture(scope="module")

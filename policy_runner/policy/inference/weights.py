@@ -15,6 +15,7 @@ FORMS = ("int12", "int8")  # the more exact first
 LARGE = 1_000_000  # weights; fewer than this stay in the cache, where float32 is as fast
 
 _SMALLEST_SHARE = 0.02  # of all weights; a smaller layer would add its error and save no time
+_MOST_LEFT = 0.1  # of the layers' weights stay as they are, since in a deep model every layer is small
 _DOMAIN = "com.microsoft"
 _LOWEST_OPSET = 11  # has Round
 # The activations are rounded to 8 bits in blocks too. Without that, onnxruntime unpacks the weights on every call.
@@ -30,16 +31,20 @@ def write_weights(source: Path, path: Path, form: str) -> int:
         # Only the small layers are left, and the error would be measured against the wrong model.
         raise InputError(f"{source.name} has smaller weights already. Start from its float32 source.")
     matrices, total = _matrices(graph)
+    dense = [
+        matrices.get(node.input[1]) if node.op_type in ("MatMul", "Gemm") else None for node in graph.node
+    ]
+    sizes = sorted(weights.size for weights in dense if weights is not None)
+    if not any(sizes):
+        return 0
+    smallest = min(_SMALLEST_SHARE * total, sizes[np.searchsorted(np.cumsum(sizes), _MOST_LEFT * sum(sizes))])
     nodes, count = [], 0
-    for node in graph.node:
-        weights = matrices.get(node.input[1]) if node.op_type in ("MatMul", "Gemm") else None
-        if weights is not None and weights.size >= _SMALLEST_SHARE * total:
+    for node, weights in zip(graph.node, dense, strict=True):
+        if weights is not None and weights.size >= smallest:
             nodes += _rewrite(graph, node, weights, form)
             count += weights.size
         else:
             nodes.append(node)
-    if not count:
-        return 0
     opsets = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
     if form == "int12" and opsets.get("ai.onnx", _LOWEST_OPSET) < _LOWEST_OPSET:
         raise InputError(f"{source}: int12 needs opset {_LOWEST_OPSET} or later. Export it with --opset 13.")
