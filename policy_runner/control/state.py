@@ -1,6 +1,7 @@
 """What the Supervisor remembers between ticks. Recordings store the names: a new field needs a default."""
 
 import math
+from collections.abc import Sequence
 
 import msgspec
 
@@ -25,6 +26,6 @@ class SupervisorState(msgspec.Struct):
     missed: int = 0
     deferred: tuple[EventKind, str] | None = None  # a request that waits for the clip's end
     # For the guard on frozen positions.
-    sample: Array | None = None  # [2, J]: the newest sample's positions and velocities
+    sample: Sequence[Array] | None = None  # the newest sample's positions and velocities
     sampled: float = -math.inf  # when it was received
     unmoved: Array | None = None

@@ -77,7 +77,8 @@ class JointTargetsInterface(RobotInterface):
             self._gains, self._kp = b"", None
             return self.encode_damping(command, stamp)
         rows = self._ordered(command)
-        targets, gains = (0, self._targets.encode(stamp, rows[:3])), rows[3:].astype("<f8").tobytes()
+        targets = 0, self._targets.encode(stamp, rows[:3])
+        gains = rows[3:].astype("<f8", copy=False).tobytes()
         self._gains_age += 1
         if gains == self._gains and self._gains_age < self._repeat_ticks:
             return (targets,)

@@ -34,7 +34,7 @@ class FrozenCheck:
         seconds = sampled - state.sampled
         if abs(seconds) < 1e-6:  # the same sample again
             return
-        before, state.sample, state.sampled = state.sample, np.array([frame.joint_pos, velocity]), sampled
+        before, state.sample, state.sampled = state.sample, (frame.joint_pos, velocity), sampled
         unmoved, state.unmoved = state.unmoved, None
         if before is None or not 0 < seconds < math.inf:
             return
