@@ -1,5 +1,6 @@
 """A policy node and a G1 that the test plays, in lock step on real DDS."""
 
+import itertools
 import json
 from contextlib import ExitStack
 
@@ -15,6 +16,8 @@ pytestmark = pytest.mark.timeout(900)  # the first test may compile the messages
 # The test's motors report a speed and never move, so that each slot has numbers of its own.
 UNITREE = {"output": "unitree", "guards__frozen__enabled": False}
 
+TICKS = itertools.count(1)  # a state that repeats its tick is no news
+
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
@@ -23,7 +26,7 @@ def bundle(tmp_path_factory):
 
 def open_g1(stack, ros, folder, bundle, **parameters):
     rig = stack.enter_context(ros.open_rig(folder, bundle, **UNITREE, **parameters))
-    rig.state = lambda **fields: low_state("hg", rig.time_ns // 10**6, **fields)
+    rig.state = lambda **fields: low_state("hg", next(TICKS), **fields)
     rig.healthy = {"lowstate": rig.state}
     rig.targets = rig.listen(message_class("hg", "LowCmd"), "lowcmd")
     return rig
@@ -146,7 +149,7 @@ def test_a_go2s_battery_and_standard_topics(ros, packages, tmp_path):
     from sensor_msgs.msg import Imu, JointState
 
     def state():
-        message = low_state("go", rig.time_ns // 10**6, (0.8, 0, 0, 0.6), (0.5, 0.25, 1))
+        message = low_state("go", next(TICKS), (0.8, 0, 0, 0.6), (0.5, 0.25, 1))
         message.motor_state[3].tau_est, message.bms_state.soc, message.power_v = 7.0, 15, 25.5
         return message
 
