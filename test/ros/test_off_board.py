@@ -32,6 +32,7 @@ def computers():
         for number, name in enumerate(names, 1):
             steps += [f"-n {name} address add 192.0.2.{number}/24 dev cable"]
             steps += [f"-n {name} link set {device} up" for device in ("lo", "cable")]
+            steps += [f"-n {name} route add default dev cable"]  # discovery is by multicast
         for step in steps:
             done = ip(*step.split())
             assert done.returncode == 0, done.stderr
